@@ -1,0 +1,46 @@
+"""Time cmlp against its peers and against itself, and print the results as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from benchmarks import machine, shapes
+from benchmarks.sections import SECTIONS
+
+PEERS = ("numba", "jax", "fann", "torch", "sklearn", "onnx")
+
+
+def parse_arguments() -> argparse.Namespace:
+    """The command line, checked."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="these only; none for cmlp alone")
+    add("--shapes", nargs="+", type=shapes.parse, default=[], help="such as 784-128-10")
+    add("--seed", type=int, default=0, help="draws the random shapes (default: 0)")
+    add("--rounds", type=int, default=5, help="turns, of which the best counts (default: 5)")
+    add("--json", type=Path, default=machine.ROOT / "build/benchmarks.json", help="results file")
+    add("--chart", action="store_true", help="draw `online` to docs/images/benchmark.svg")
+    arguments = parser.parse_args()
+    arguments.sections = arguments.sections or list(SECTIONS)
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
+    if arguments.chart and "online" not in arguments.sections:
+        parser.error("--chart needs the section `online`")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    """Run the benchmarks on one core."""
+    arguments = parse_arguments()
+    with machine.cores(1):
+        from benchmarks import suite  # Only now: libraries size their thread pools on import.
+
+        suite.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

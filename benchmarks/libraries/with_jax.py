@@ -1,0 +1,105 @@
+"""JAX: the whole pass is one compiled `lax.scan`, which updates donated buffers in place."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.data import Array
+from benchmarks.libraries import Model
+from benchmarks.task import BETA1, BETA2, EPSILON, MOMENTUM, Task
+
+# XLA reads its flags when it is first used, and sizes its thread pool by the CPU affinity.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512"
+)
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+Tree = Any
+
+
+def _zeros_like(tree: Tree) -> Tree:
+    return jax.tree.map(jnp.zeros_like, tree)
+
+
+def _sgd(rate: float, layers: Tree, velocity: Tree, gradient: Tree) -> tuple[Tree, Tree]:
+    velocity = jax.tree.map(lambda v, g: MOMENTUM * v + g, velocity, gradient)
+    return jax.tree.map(lambda w, v: w - rate * v, layers, velocity), velocity
+
+
+def _adam(rate: float, layers: Tree, state: Tree, gradient: Tree) -> tuple[Tree, Tree]:
+    mean, square, steps = state
+    steps += 1
+    mean = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, mean, gradient)
+    square = jax.tree.map(lambda s, g: BETA2 * s + (1 - BETA2) * g * g, square, gradient)
+    size, unbias = rate / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
+    layers = jax.tree.map(
+        lambda w, m, s: w - size * m / (jnp.sqrt(s * unbias) + EPSILON), layers, mean, square
+    )
+    return layers, (mean, square, steps)
+
+
+class JaxModel(Model):
+    """Stores each matrix as (in, out) if `input_major`, else as (out, in)."""
+
+    version = jax.__version__
+
+    def __init__(self, task: Task, input_major: bool = True) -> None:
+        super().__init__(task)
+        self.input_major = input_major
+        self.layers = [
+            (jnp.array(w.T if input_major else w), jnp.array(b)) for w, b in task.initial_layers()
+        ]
+        self.state = _zeros_like(self.layers)
+        if task.optimizer == "Adam":
+            self.state = self.state, _zeros_like(self.layers), jnp.float32(0)
+        self.compiled_pass = jax.jit(self._pass, donate_argnums=0)
+        self.compiled_outputs = jax.jit(self._outputs)
+
+    @classmethod
+    def variants(cls, task: Task) -> list[Model]:
+        return [cls(task, input_major) for input_major in (True, False)]
+
+    def convert(self, x: Array, y: Array) -> tuple[Any, Any]:
+        return jax.device_put(x), jax.device_put(self.task.dense_targets(y))
+
+    def train(self, x: Any, y: Any) -> None:
+        trained = self.compiled_pass((self.layers, self.state), x, y)
+        self.layers, self.state = jax.block_until_ready(trained)
+
+    def predict(self, x: Any) -> Array:
+        return np.asarray(self.compiled_outputs(self.layers, x))
+
+    def _scores(self, layers: Tree, z: Any) -> Any:
+        activation = getattr(jax.nn, self.task.hidden)
+        for w, b in layers:
+            a = (z @ w if self.input_major else jnp.inner(z, w)) + b
+            z = activation(a)
+        return a
+
+    def _outputs(self, layers: Tree, x: Any) -> Any:
+        scores = self._scores(layers, x)
+        return jax.nn.softmax(scores) if self.task.classifies else scores
+
+    def _loss(self, layers: Tree, x: Any, y: Any) -> Any:
+        scores = self._scores(layers, x)
+        terms = -y * jax.nn.log_softmax(scores) if self.task.classifies else (scores - y) ** 2 / 2
+        return terms.sum() / self.task.batch_size
+
+    def _step(self, carry: Tree, batch: Tree) -> tuple[Tree, None]:
+        layers, state = carry
+        update = _sgd if self.task.optimizer == "SGD" else _adam
+        return update(self.task.rate, layers, state, jax.grad(self._loss)(layers, *batch)), None
+
+    def _pass(self, carry: Tree, x: Any, y: Any) -> Tree:
+        if self.task.batch_size > 1:
+            x, y = (a.reshape(-1, self.task.batch_size, a.shape[1]) for a in (x, y))
+        return jax.lax.scan(self._step, carry, (x, y))[0]
+
+
+MODEL = JaxModel

@@ -1,0 +1,116 @@
+"""Streams must not slow down: not with age, nor through `step`, nor with unused sparse inputs."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import cmlp
+from benchmarks import shapes
+from benchmarks.contest import TRAINING, Contest
+from benchmarks.data import Array
+from benchmarks.libraries.with_cmlp import CmlpModel, SteppingModel
+from benchmarks.report import Row, Table, Target
+from benchmarks.shapes import LARGE, MEDIUM, SMALL
+from benchmarks.task import MOMENTUM, Task
+from benchmarks.timing import Job, race
+
+YOUNG, OLD, WINDOW = 1000, 1_000_000, 1000
+SPARSE_STEPS, FEATURES, NON_ZEROS = 100_000, 2**12, 50
+
+
+def run(contest: Contest) -> Iterator[Table]:
+    """Each table sets an easy case against a hard one."""
+    unit = "Microseconds per sample"
+    rows = [_age(contest, Task(shape)) for shape in contest.choose_shapes([SMALL, MEDIUM])]
+    yield Table("A long stream", f"{unit}, over the next {WINDOW:,} steps.", rows, "Cost")
+
+    rows = [_stepping(contest, Task(shape)) for shape in contest.choose_shapes([MEDIUM, LARGE])]
+    yield Table("step() against partial_fit()", f"{unit}.", rows, "Cost")
+
+    rows = [_unused_inputs(contest, decay) for decay in (0, 1e-4)]
+    caption = (
+        f"{unit}, over {SPARSE_STEPS:,} online steps with 16 hidden units. Each row has "
+        f"{NON_ZEROS} non-zeros, drawn from the same {FEATURES:,} features."
+    )
+    yield Table("Sparse input", caption, rows, "Cost")
+
+
+def _cost(label: str, seconds: dict[str, float], limit: float, learned: bool) -> Row:
+    easy, hard = seconds.values()
+    figures: dict[str, float | None] = {name: 1e6 * time for name, time in seconds.items()}
+    fault = "" if learned else "did not learn"
+    return Row(label, figures, hard / easy, Target(limit, at_most=True), fault=fault)
+
+
+def _age(contest: Contest, task: Task) -> Row:
+    model, x, y = CmlpModel(task), task.data.x, task.data.y
+    model.train(x[:YOUNG], y[:YOUNG])
+    young = copy.deepcopy(model.net)
+    for done in range(YOUNG, OLD, len(x)):
+        model.train(x[: OLD - done], y[: OLD - done])
+    window = task.data.x_test[:WINDOW], task.data.y_test[:WINDOW]
+    rounds = [
+        [_time_a_copy(net, *window) for net in (young, model.net)]
+        for _ in range(4 * contest.rounds)
+    ]
+    names = f"after {YOUNG:,} steps", f"after {OLD:,}"
+    seconds = dict(zip(names, np.min(rounds, axis=0).tolist(), strict=True))
+    return _cost(task.label, seconds, 1.1, model.has_learned())
+
+
+def _time_a_copy(net: cmlp.Network, x: Array, y: Array) -> float:
+    """Seconds per sample, without making `net` any older."""
+    twin = copy.deepcopy(net)
+    start = perf_counter()
+    twin.partial_fit(x, y)
+    return (perf_counter() - start) / len(x)
+
+
+def _stepping(contest: Contest, task: Task) -> Row:
+    models = {"partial_fit": CmlpModel(task), "step": SteppingModel(task)}
+    seconds = race({name: TRAINING.job(model) for name, model in models.items()}, contest.rounds)
+    learned = all(model.has_learned() for model in models.values())
+    return _cost(shapes.name(task.shape), seconds, 1.3, learned)
+
+
+def _unused_inputs(contest: Contest, decay: float) -> Row:
+    jobs, learned = {}, []
+    for power in (12, 20):
+        jobs[f"2^{power} inputs"], has_learned = _sparse_job(2**power, decay)
+        learned.append(has_learned)
+    seconds = race(jobs, contest.rounds)
+    return _cost(f"weight decay {decay:g}", seconds, 2, all(check() for check in learned))
+
+
+def _sparse_job(inputs: int, decay: float) -> tuple[Job, Callable[[], bool]]:
+    """The job, and a check that it has learned."""
+    x, y = _sparse_events(inputs)
+    net = cmlp.Network(
+        [inputs, 16, 2],
+        output="softmax",
+        optimizer=cmlp.SGD(0.001, MOMENTUM),
+        weight_decay=decay,
+        seed=0,
+        threads=1,
+    )
+    job = Job(lambda: net.partial_fit(x, y), SPARSE_STEPS)
+    return job, lambda: bool(np.mean(net.predict(x).argmax(axis=1) == y) > 0.8)
+
+
+def _sparse_events(inputs: int) -> tuple[Any, Array]:
+    """The same events for any number of inputs, with their features spread evenly over them."""
+    from scipy.sparse import csr_array  # Nothing else needs SciPy.
+
+    rng = np.random.default_rng(0)
+    bands = np.linspace(0, FEATURES, NON_ZEROS + 1).astype(int)  # One from each, so none repeats.
+    features = rng.integers(bands[:-1], bands[1:], (SPARSE_STEPS, NON_ZEROS))
+    scores = rng.standard_normal(FEATURES)[features].sum(axis=1)
+    columns = (features.ravel() * (inputs // FEATURES)).astype(np.int32)
+    starts = np.arange(0, len(columns) + 1, NON_ZEROS, dtype=np.int32)
+    x = csr_array((np.ones(len(columns), np.float32), columns, starts), (SPARSE_STEPS, inputs))
+    return x, (scores > np.median(scores)).astype(np.int64)
