@@ -1,0 +1,180 @@
+/* The loss, the deltas and the gradients:
+ *
+ *     d_L = dLoss/da_L;   d_(l-1) = f'_(l-1)(a_(l-1)) * (W_l^T d_l);   g_l = sum of d_l z_(l-1)^T
+ *
+ * Each sample's weight and the batch's 1 / B are folded into d_L. Nothing here writes to the
+ * network: all deltas are known, and known to be safe, before the first weight moves. */
+#pragma once
+
+#include "../kernels/losses.h"
+#include "forward.h"
+
+INLINE void fill_one_hot(real *to, size_t index, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) {
+        real lane = (real)(int32_t)(index - i);
+        store(to + i, choose(MASK(lane_numbers() == splat(lane)), splat(1), splat(0)));
+    }
+}
+
+INLINE void read_targets(const pass *p, size_t r, real *y, real *weight) {
+    const cmlp_data *data = p->data;
+    const column_scaler *scaler = &p->net->target_scaler;
+    size_t row = row_at(data, p->first + r), n = last_layer(p->net)->units;
+    if (has_class_indices(p->net, data))
+        fill_one_hot(y, (size_t)(int32_t)scalar_at(&data->y, row), n);
+    else
+        read_row(y, &data->y, row);
+    if (scaler->kind) rescale(y, scaler->shift, scaler->factor, n);
+    if (!data->weights.values) return;
+    if (data->weights.columns == 1)
+        fill(weight, (real)scalar_at(&data->weights, row), n);
+    else
+        read_row(weight, &data->weights, row);
+}
+
+/* Row r's loss and d_L, which replaces its a. `share` is 1 / B. */
+INLINE void score_row(const pass *p, size_t r, real share) {
+    const cmlp_network *net = p->net;
+    const dense_layer *last = last_layer(net);
+    const layer_scratch *s = &p->s->layers[net->depth - 1];
+    const size_t n = last->units, at = (p->seat + r) * last->stride;
+    real *delta = s->delta + at, *z = s->z + at, *y = p->s->target + at,
+         *weight = p->s->weight + at;
+    read_targets(p, r, y, weight);
+
+    const cmlp_extension *custom = net->custom_loss;
+    const bool joint = last->traits & JOINT,
+               fused = joint && !custom && net->loss == cross_entropy_id;
+    normaliser by = joint ? softmax(delta, z, n) : (normaliser){0};
+    if (custom) custom->loss(z, y, p->s->custom_loss + at, delta, n, custom->state);
+    vec loss = splat(0);
+    for (size_t i = 0; i < n; i += LANES) {
+        outcome o = {load(delta + i), load(z + i), joint ? splat(1) : load(s->slope + at + i),
+                     load(y + i)};
+        with_slope result = fused    ? softmax_cross_entropy_term(o, by)
+                            : custom ? (with_slope){load(p->s->custom_loss + at + i), o.a * o.slope}
+                                     : loss_term(net->loss, o);
+        vec importance = p->data->weights.values ? load(weight + i) : splat(1);
+        loss += keep_first(result.value * importance, n - i, 0);
+        store(delta + i, keep_first(result.slope * (importance * share), n - i, 0));
+    }
+    if (joint && !fused) through_softmax(delta, z, n);
+    p->s->tallies[p->seat + r].loss = loss;
+}
+
+/* c (rows, inputs) = d_l W_l, for a batch. */
+static void send_back(const pass *p, size_t l, real *c, size_t c_stride) {
+    const dense_layer *layer = &p->net->layers[l];
+    const layer_scratch *s = &p->s->layers[l];
+    product dw = {.depth = layer->units,
+                  .a = row_in(s->delta, p, layer, 0),
+                  .a_stride = layer->stride,
+                  .a_step = 1,
+                  .b = s->parameters + layer->stride,
+                  .b_stride = layer->stride,
+                  .c = c,
+                  .c_stride = c_stride};
+    multiply_transposed(&dw, p->rows, layer->inputs, p->worker->panel);
+}
+
+/* d_(l-1) from d_l. */
+INLINE void propagate(const pass *p, size_t l, const bool single) {
+    const dense_layer *layer = &p->net->layers[l], *under = layer - 1;
+    const layer_scratch *s = &p->s->layers[l];
+    real *below = row_in(s[-1].delta, p, under, 0), *slope = row_in(s[-1].slope, p, under, 0);
+    if (!single) {
+        send_back(p, l, below, under->stride);
+        for (size_t i = 0; i < p->rows * under->stride; i += LANES)
+            store(below + i, load(below + i) * load(slope + i));
+    } else if (s->in_use.terms) {
+        fill(below, 0, under->width);
+        dot_terms(&s->in_use, s->delta, layer->width, slope, below);
+    } else {
+        dot_rows(&s->in_use, s->delta, layer->width, slope, below);
+    }
+}
+
+/* The deltas of layers `lowest` and up, and the sums of squares that bound their gradients. */
+INLINE void backward(const pass *p, size_t lowest, const bool single) {
+    vec signal = p->worker->signal, delta = p->worker->delta;
+    for (size_t l = p->net->depth; l-- > lowest;) {
+        const dense_layer *layer = &p->net->layers[l];
+        size_t rows = single ? 1 : p->rows;
+        delta =
+            add_squares(delta, row_in(p->s->layers[l].delta, p, layer, 0), rows * layer->stride);
+        if (l) signal = add_squares(signal, input_of(p, l).values, rows * layer[-1].stride);
+        if (l > lowest) propagate(p, l, single);
+    }
+    p->worker->signal = signal;
+    p->worker->delta = delta;
+}
+
+OUTLINE void backward_batch(const pass *p, size_t lowest) { backward(p, lowest, false); }
+
+static const real one = 1;
+
+/* The product whose result is layer l's gradient: of the weights, or with `biases` of those. */
+INLINE product gradient_product(const pass *p, size_t l, bool biases) {
+    const dense_layer *layer = &p->net->layers[l];
+    layer_input z = biases ? (layer_input){&one, 0} : input_of(p, l);
+    return (product){.depth = p->rows,
+                     .a = z.values,
+                     .a_stride = !biases,
+                     .a_step = z.stride,
+                     .b = p->s->layers[l].delta,
+                     .b_stride = layer->stride};
+}
+
+/* Some rows of one layer's parameters, where row 0 is the biases and is always taken alone. */
+typedef struct {
+    size_t layer, first, count;
+} band;
+
+#define BAND_ROWS (16 * TILE_ROWS)
+
+INLINE size_t bands_in(const pass *p, size_t l) {
+    bool scattered = l == 0 && p->data->x.starts; /* sparse inputs reach their rows another way */
+    return 1 + (scattered ? 0 : (p->net->layers[l].inputs + BAND_ROWS - 1) / BAND_ROWS);
+}
+
+static size_t count_bands(const pass *p, size_t lowest) {
+    size_t count = 0;
+    for (size_t l = lowest; l < p->net->depth; l++) count += bands_in(p, l);
+    return count;
+}
+
+static band band_at(const pass *p, size_t lowest, size_t index) {
+    size_t l = lowest;
+    while (index >= bands_in(p, l)) index -= bands_in(p, l++);
+    if (index == 0) return (band){l, 0, 1};
+    size_t input = (index - 1) * BAND_ROWS;
+    return (band){l, 1 + input, smaller(BAND_ROWS, p->net->layers[l].inputs - input)};
+}
+
+INLINE product band_product(const pass *p, band b) {
+    product g = gradient_product(p, b.layer, b.first == 0);
+    if (b.first) g.a += b.first - 1;
+    return g;
+}
+
+/* Sums a pass's gradient into the layer's `gradient` array, which `fresh` first clears. */
+static void accumulate_band(const pass *p, band b, bool fresh) {
+    const dense_layer *layer = &p->net->layers[b.layer];
+    product g = band_product(p, b);
+    g.c = p->s->layers[b.layer].gradient + b.first * layer->stride;
+    g.start = fresh ? NULL : g.c;
+    g.c_stride = g.start_stride = layer->stride;
+    multiply(&g, b.count, layer->width);
+}
+
+static void accumulate_sparse(const pass *p, bool fresh) {
+    const dense_layer *layer = p->net->layers;
+    real *gradient = p->s->layers->gradient + layer->stride;
+    if (fresh) fill(gradient, 0, layer->inputs * layer->stride);
+    for (size_t r = 0; r < p->rows; r++) {
+        row_set rows = read_sparse_inputs(p, r);
+        for (const term *t = rows.terms; t < rows.terms + rows.count; t++)
+            add_scaled(gradient + t->index * layer->stride, t->x,
+                       row_in(p->s->layers->delta, p, layer, r), layer->width);
+    }
+}

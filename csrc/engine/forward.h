@@ -1,0 +1,163 @@
+/* The forward pass: a_l = W_l z_(l-1) + b_l;  z_l = f_l(a_l).
+ *
+ * `single` is a compile-time constant. One sample reads the layers' rows as they are, lagging or
+ * not, and skips those whose input is 0. A batch uses matrix products on up-to-date parameters. */
+#pragma once
+
+#include "../kernels/activations.h"
+#include "../kernels/statistics.h"
+#include "../random.h"
+#include "lazy.h"
+#include "read.h"
+
+/* Some consecutive rows of the data on their way through the network. */
+typedef struct {
+    const cmlp_network *net;
+    scratch *s;
+    const cmlp_data *data;
+    worker_scratch *worker;
+    size_t first, rows; /* positions in the data */
+    size_t seat;        /* the first of their rows in the scratch arrays */
+    bool slopes;        /* whether a backward pass follows */
+    bool dropout;
+    uint64_t sample; /* for dropout: how many samples were trained on before these */
+} pass;
+
+INLINE real *input_row(const pass *p, size_t r) {
+    return p->s->input + (p->seat + r) * p->s->input_stride;
+}
+
+/* Row r of the pass in one of a layer's scratch arrays. */
+INLINE real *row_in(real *array, const pass *p, const dense_layer *layer, size_t r) {
+    return array + (p->seat + r) * layer->stride;
+}
+
+typedef struct {
+    const real *values;
+    size_t stride;
+} layer_input;
+
+INLINE layer_input input_of(const pass *p, size_t l) {
+    if (l == 0) return (layer_input){input_row(p, 0), p->s->input_stride};
+    const dense_layer *below = &p->net->layers[l - 1];
+    return (layer_input){row_in(p->s->layers[l - 1].z, p, below, 0), below->stride};
+}
+
+INLINE void read_dense_inputs(const pass *p, const bool single) {
+    const column_scaler *scaler = &p->net->input_scaler;
+    const size_t n = p->data->x.columns;
+    for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
+        real *x = input_row(p, r);
+        prefetch_rows(p->data, p->first + r + (single ? 1 : 4));
+        read_row(x, &p->data->x, row_at(p->data, p->first + r));
+        if (scaler->kind) rescale(x, scaler->shift, scaler->factor, n);
+        if (p->slopes)
+            p->s->tallies[p->seat + r].input_square = add_squares(splat(0), x, n);
+        else
+            p->worker->flaws = add_flaws(p->worker->flaws, x, padded(n));
+    }
+}
+
+/* The scaled non-zeros of row r, linked to their rows of the first layer. */
+OUTLINE row_set read_sparse_inputs(const pass *p, size_t r) {
+    term *terms = p->worker->terms;
+    size_t count =
+        read_sparse_row(terms, p->s->plan.nonzeros, &p->data->x, row_at(p->data, p->first + r));
+    const real *factor = p->net->input_scaler.factor;
+    real square = 0;
+    for (term *t = terms; t < terms + count; t++) {
+        if (factor) t->x *= factor[t->index];
+        square += t->x * t->x;
+    }
+    p->s->tallies[p->seat + r].input_square = keep_first(splat(square), 1, 0);
+    return link_terms(p->net, p->net->layers, terms, count, p->worker->spill, NULL, NULL);
+}
+
+/* Listing a row costs about as much as multiplying by two vectors of it. */
+#define NARROWEST_LISTED_ROW (3 * LANES)
+
+/* The rows of layer l that one dense sample needs: its non-zeros, if skipping the rest pays. */
+INLINE row_set select_rows(const pass *p, size_t l) {
+    const dense_layer *layer = &p->net->layers[l];
+    row_set all = {layer->inputs, input_of(p, l).values, weights_of(layer), layer->stride, NULL};
+    bool may_skip =
+        layer->width >= NARROWEST_LISTED_ROW && (l == 0 || layer[-1].traits & FLAT_AT_ZERO);
+    if (!may_skip && !layer->clock) return all;
+    size_t count = list_nonzeros(p->s->indices, all.x, all.count);
+    if (!layer->clock && 4 * count > 3 * all.count) return all;
+    term *terms = l ? p->s->layers[l].terms : p->worker->terms;
+    drift *spill = l ? p->s->layers[l].spill : p->worker->spill;
+    return link_terms(p->net, layer, terms, count, spill, p->s->indices, all.x);
+}
+
+INLINE void weigh_inputs(const pass *p, size_t l, real *a, const bool single) {
+    const dense_layer *layer = &p->net->layers[l];
+    layer_scratch *s = &p->s->layers[l];
+    bool sparse = l == 0 && p->data->x.starts;
+    if (single || sparse) {
+        for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
+            row_set rows = sparse ? read_sparse_inputs(p, r) : select_rows(p, l);
+            combine_rows(&rows, biases_of(layer), a + r * layer->stride, layer->width);
+            if (single) s->in_use = rows;
+        }
+        return;
+    }
+    layer_input z = input_of(p, l);
+    product zw = {.depth = layer->inputs,
+                  .a = z.values,
+                  .a_stride = z.stride,
+                  .a_step = 1,
+                  .b = s->parameters + layer->stride,
+                  .b_stride = layer->stride,
+                  .start = s->parameters,
+                  .c = a,
+                  .c_stride = layer->stride};
+    multiply(&zw, p->rows, layer->width);
+}
+
+OUTLINE void activate_custom(const cmlp_extension *custom, const real *a, real *z, real *slope,
+                             extent block) {
+    for (size_t at = 0; at < block.rows * block.stride; at += block.stride) {
+        custom->activation(a + at, z + at, block.width, custom->state);
+        if (slope) custom->slope(a + at, z + at, slope + at, block.width, custom->state);
+    }
+}
+
+OUTLINE void drop_out(const pass *p, size_t l, real *z, real *slope) {
+    const dense_layer *layer = &p->net->layers[l];
+    uint64_t stream = random_stream(p->net->config.seed, FOR_DROPOUT, l);
+    for (size_t r = 0; r < p->rows; r++)
+        drop_units(z + r * layer->stride, slope + r * layer->stride, layer->units, layer->dropout,
+                   random_at(stream, p->sample + r));
+}
+
+/* Runs the first `depth` layers. The last layer's a is left in its `delta` array for the loss, and
+ * a softmax is left to the caller, who needs its normaliser or nothing at all. */
+INLINE void forward(const pass *p, size_t depth, const bool single) {
+    if (!p->data->x.starts) read_dense_inputs(p, single);
+    for (size_t l = 0; l < depth; l++) {
+        const dense_layer *layer = &p->net->layers[l];
+        const layer_scratch *s = &p->s->layers[l];
+        real *z = row_in(s->z, p, layer, 0),
+             *slope = p->slopes ? row_in(s->slope, p, layer, 0) : NULL;
+        real *a = layer->custom || l + 1 == p->net->depth ? row_in(s->delta, p, layer, 0) : z;
+        weigh_inputs(p, l, a, single);
+        extent block = {single ? 1 : p->rows, layer->units, layer->stride};
+        if (layer->custom)
+            activate_custom(layer->custom, a, z, slope, block);
+        else
+            activate(layer->activation, a, z, slope, block);
+        if (p->dropout && layer->dropout > 0) drop_out(p, l, z, slope);
+    }
+}
+
+OUTLINE void forward_batch(const pass *p, size_t depth) { forward(p, depth, false); }
+
+/* Row r of the output, after forward and any softmax, in the user's units. Overwrites it. */
+INLINE void write_prediction(const pass *p, size_t r, real *out) {
+    const dense_layer *last = last_layer(p->net);
+    const column_scaler *scaler = &p->net->target_scaler;
+    real *z = row_in(p->s->layers[p->net->depth - 1].z, p, last, r);
+    if (scaler->kind) unscale(z, scaler->shift, scaler->factor, last->units);
+    copy_out(out + (p->first + r) * last->units, z, last->units);
+}

@@ -1,0 +1,142 @@
+/* The bookkeeping of lazy momentum (see kernels/momentum.h): which rows are behind, by how much,
+ * and how they catch up. Reading a network never moves a row, so reads cannot change a run. */
+#pragma once
+
+#include "../kernels/optimizers.h"
+#include "scratch.h"
+
+#define TABLED_LAGS 256
+
+typedef struct {
+    rule weights, biases;
+    exact_drift idle;
+    /* lags[1 + k] covers k missed steps. lags[0] is for a row that this batch has already
+     * stepped. The first `known` are filled in, which is enough for every clock. */
+    uint32_t known;
+    drift lags[TABLED_LAGS + 1];
+} sgd_coefficients;
+
+INLINE real *biases_of(const dense_layer *layer) { return layer->values; }
+INLINE real *weights_of(const dense_layer *layer) { return biases_of(layer) + layer->stride; }
+
+INLINE void extend_lags(sgd_coefficients *sgd, uint32_t clock) {
+    for (; sgd->known <= TABLED_LAGS && sgd->known <= clock + 2; sgd->known++)
+        sgd->lags[sgd->known] = rounded_drift(repeated(sgd->idle, sgd->known - 1));
+}
+
+static rule sgd_rule(const cmlp_config *config, double rate, double decay) {
+    double momentum = config->momentum;
+    return (rule){.form = (momentum > 0 ? WITH_VELOCITY : 0) | (decay > 0 ? WITH_DECAY : 0),
+                  .idle = rounded_drift(one_idle_step(rate, momentum, decay, config->nesterov)),
+                  .gain = (real)(-rate * (config->nesterov ? 1 + momentum : 1))};
+}
+
+static void prepare_sgd(cmlp_network *net) {
+    const cmlp_config *config = &net->config;
+    sgd_coefficients *sgd = net->sgd;
+    double rate = net->rate_in_use, decay = config->weight_decay;
+    sgd->weights = sgd_rule(config, rate, decay);
+    sgd->biases = sgd_rule(config, rate, config->decay_biases ? decay : 0);
+    sgd->idle = one_idle_step(rate, config->momentum, decay, config->nesterov);
+    sgd->known = 1;
+    for (size_t l = 0; l < net->depth; l++) extend_lags(sgd, net->layers[l].clock);
+}
+
+INLINE drift lag_of(const sgd_coefficients *sgd, uint32_t missed) {
+    return missed < TABLED_LAGS ? sgd->lags[1 + missed]
+                                : rounded_drift(repeated(sgd->idle, missed));
+}
+
+/* Columns [first, first + n) of row i as they stand now, into new_w and new_v where not NULL. */
+INLINE void current_row(const cmlp_network *net, const dense_layer *layer, size_t i, size_t first,
+                        size_t n, real *new_w, real *new_v) {
+    const real *w = weights_of(layer) + i * layer->stride + first;
+    drift lag = lag_of(net->sgd, layer->clock - layer->stamps[i]);
+    catch_up(lag, w, net->slots ? w + layer->slot : NULL, new_w, new_v, n);
+}
+
+INLINE void reset_clock(dense_layer *layer) {
+    memset(layer->stamps, 0, layer->inputs * sizeof *layer->stamps);
+    layer->clock = 0;
+}
+
+OUTLINE void settle_layer(const cmlp_network *net, dense_layer *layer) {
+    /* Rows that no sample has named all lag alike, and among sparse inputs they are the most. */
+    const drift longest = lag_of(net->sgd, layer->clock);
+    for (size_t i = 0; i < layer->inputs; i++) {
+        real *w = weights_of(layer) + i * layer->stride, *v = net->slots ? w + layer->slot : NULL;
+        if (layer->stamps[i] == 0)
+            catch_up(longest, w, v, w, v, layer->width);
+        else
+            current_row(net, layer, i, 0, layer->width, w, v);
+    }
+    reset_clock(layer);
+}
+
+INLINE void settle_from(cmlp_network *net, size_t first) {
+    for (size_t l = first; l < net->depth; l++)
+        if (net->layers[l].clock) settle_layer(net, &net->layers[l]);
+}
+
+static void settle(cmlp_network *net) { settle_from(net, 0); }
+
+INLINE bool is_settled_from(const cmlp_network *net, size_t first) {
+    for (size_t l = first; l < net->depth; l++)
+        if (net->layers[l].clock) return false;
+    return true;
+}
+
+/* Points batches at up-to-date parameters, from layer `first` on: a copy, where rows lag. */
+static void expose_parameters(const cmlp_network *net, scratch *s, size_t first) {
+    for (size_t l = first; l < net->depth; l++) {
+        const dense_layer *layer = &net->layers[l];
+        real *copy = s->layers[l].settled;
+        s->layers[l].parameters = layer->clock ? copy : biases_of(layer);
+        if (!layer->clock) continue;
+        memcpy(copy, biases_of(layer), layer->width * sizeof *copy);
+        for (size_t i = 0; i < layer->inputs; i++)
+            current_row(net, layer, i, 0, layer->width, copy + (1 + i) * layer->stride, NULL);
+    }
+}
+
+OUTLINE const drift *spill_lag(const sgd_coefficients *sgd, uint32_t missed, drift *pair) {
+    exact_drift lag = repeated(sgd->idle, missed);
+    pair[0] = rounded_drift(lag);
+    pair[1] = rounded_drift(followed_by(lag, sgd->idle));
+    return pair;
+}
+
+/* Completes the terms. Their index and x come from `indices` and the dense x, or, if those are
+ * NULL, are already filled in. */
+INLINE row_set link_terms(const cmlp_network *net, const dense_layer *layer, term *terms,
+                          size_t count, drift *spill, const uint32_t *indices, const real *x) {
+    const sgd_coefficients *sgd = net->sgd;
+    const size_t stride = layer->stride, to_velocity = net->slots ? layer->slot : 0;
+    const uint32_t *stamps = layer->stamps, next = layer->clock + 1;
+    real *weights = weights_of(layer);
+    for (size_t k = 0; k < count; k++) {
+        uint32_t i = indices ? indices[k] : terms[k].index, entry = next - stamps[i];
+        const drift *lag =
+            entry < TABLED_LAGS ? &sgd->lags[entry] : spill_lag(sgd, entry - 1, spill + 2 * k);
+        real *w = weights + i * stride, value = indices ? x[i] : terms[k].x;
+        terms[k] = (term){w,     w + (entry > 1) * to_velocity, lag,
+                          value, value + value * lag->ww,       value * lag->wv,
+                          i};
+    }
+    return (row_set){.count = count, .terms = terms};
+}
+
+/* Steps the listed rows with the gradient x[i] * delta. */
+INLINE void step_terms(const cmlp_network *net, dense_layer *layer, row_set rows,
+                       const real *delta) {
+    const sgd_coefficients *sgd = net->sgd;
+    update_terms(&sgd->weights, rows.terms, rows.count, layer->slot, delta, layer->width);
+    uint32_t *stamps = layer->stamps, next = layer->clock + 1;
+    for (size_t k = 0; k < rows.count; k++) stamps[rows.terms[k].index] = next;
+}
+
+/* Ends a step that left some rows behind. */
+INLINE void tick(cmlp_network *net, dense_layer *layer) {
+    extend_lags(net->sgd, ++layer->clock);
+    if (layer->clock + 1 >= CLOCK_LIMIT) settle_layer(net, layer);
+}

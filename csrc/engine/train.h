@@ -1,0 +1,170 @@
+/* The training loop. A step first reads (forward, loss, deltas), then decides, and only then
+ * writes, so one that fails leaves no trace. */
+#pragma once
+
+#include "infer.h"
+#include "scaling.h"
+#include "update.h"
+
+/* If no step's gradient, times the rate and the momentum's 1 / (1 - mu), exceeds this, then no
+ * weight, velocity or squared gradient can overflow in 2^64 steps. */
+#define LARGEST_PUSH BY_PRECISION(1e18, 1e150)
+
+typedef struct {
+    cmlp_network *net;
+    request *call;
+    batch_run run;
+    learners scalers;
+    bool predicts_apart; /* whether `out` needs a pass of its own */
+} trainer;
+
+/* Whether a batch of this size needs its whole gradient at once. */
+INLINE bool stores_gradient(const cmlp_network *net, bool sparse, size_t rows, size_t chunk) {
+    return net->custom_optimizer || rows > chunk || (rows > 1 && net->config.clip_norm > 0) ||
+           (sparse && net->optimizer != OPTIMIZER_SGD);
+}
+
+INLINE double choose_rate(const cmlp_network *net, const batch_tally *tally, double rows,
+                          curvature_tracker *tracker) {
+    if (net->config.learning_rate != CMLP_AUTOMATIC_RATE)
+        return net->config.learning_rate * net->multiplier;
+    batch_squares mean = {tally->squares.input / rows, tally->squares.target / rows,
+                          tally->squares.weight / rows};
+    double curvature = track_curvature(tracker, batch_curvature(net, mean), rows);
+    return automatic_rate(net, curvature, rows) * net->multiplier;
+}
+
+/* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
+INLINE bool is_safe(const cmlp_network *net, const batch_tally *tally, double rows, double rate) {
+    double limit = LARGEST_PUSH * (1 - net->config.momentum), push = rate > 1 ? rate * rate : 1;
+    bool decay_is_stable = net->optimizer != OPTIMIZER_SGD || rate * net->config.weight_decay <= 1;
+    return (tally->signal + rows) * tally->delta * push <= limit * limit && isfinite(tally->loss) &&
+           isfinite(tally->squares.target + tally->squares.weight) && decay_is_stable;
+}
+
+/* The steps that rows have missed were at the old rate, so they catch up first. */
+OUTLINE void change_rate(trainer *t, double rate, bool single) {
+    settle(t->net);
+    t->net->rate_in_use = rate;
+    prepare_sgd(t->net);
+    if (single) relink_sample(&t->run.chunk);
+}
+
+OUTLINE bool update_from_gradient(cmlp_network *net, const scratch *s) {
+    settle(net);
+    if (net->custom_optimizer) return update_by_extension(net, s);
+    update_from_stored(net, s);
+    return true;
+}
+
+INLINE cmlp_status commit(trainer *t, const batch_tally *tally, size_t rows, const bool single) {
+    cmlp_network *net = t->net;
+    curvature_tracker tracker = net->curvature;
+    double count = single ? 1 : (double)rows, rate = choose_rate(net, tally, count, &tracker);
+    if (!is_safe(net, tally, count, rate)) return CMLP_DIVERGED;
+    if (rate != net->rate_in_use) change_rate(t, rate, single);
+    if (net->frozen < net->depth) {
+        if (t->run.accumulating) {
+            if (!update_from_gradient(net, t->run.chunk.s)) return CMLP_DIVERGED;
+        } else if (single) {
+            update_from_sample(net, &t->run.chunk);
+        } else {
+            update_from_chunk(net, &t->run);
+        }
+        count_update(net);
+    }
+    net->curvature = tracker;
+    net->shown_rate = rate;
+    net->samples += rows;
+    t->call->loss += tally->loss;
+    return CMLP_OK;
+}
+
+INLINE cmlp_status learn_sample(trainer *t, size_t position) {
+    batch_run *run = &t->run;
+    batch_tally tally = {0};
+    run->chunk.first = position;
+    run->chunk.rows = 1;
+    run->chunk.sample = t->net->samples;
+    run->share = 1;
+    run_rows(run, &run->chunk, true);
+    tally_chunk(run, &tally, true);
+    if (run->accumulating) accumulate(run, true);
+    return commit(t, &tally, 1, true);
+}
+
+OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
+    batch_tally tally = {0};
+    TRY(run_batch(&t->run, first, rows, &tally));
+    return commit(t, &tally, rows, false);
+}
+
+/* What predict would give now: without dropout, and before the scalers see these rows. */
+OUTLINE cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
+    pass p = start_pass(t->net, t->call, false);
+    for (p.first = first; p.first < first + rows; p.first += p.rows) {
+        p.rows = smaller(t->run.chunk_rows, first + rows - p.first);
+        (rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
+        if (collect_flaws(p.s)) return CMLP_DIVERGED;
+        TRY(pace(t->call->workspace, p.rows, t->net->parameters));
+    }
+    return CMLP_OK;
+}
+
+INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
+    cmlp_network *net = t->net;
+    bool sparse = t->call->data->x.starts;
+    t->run.accumulating = stores_gradient(net, sparse, rows, t->run.chunk_rows);
+    if (rows > 1) {
+        settle_from(net, sparse);
+        expose_parameters(net, t->run.chunk.s, sparse);
+    }
+    if (t->predicts_apart) TRY(predict_apart(t, first, rows));
+    if (t->scalers.count) TRY(take_in(net, t->call, &t->scalers, first, rows));
+    cmlp_status status = rows == 1 ? learn_sample(t, first) : learn_batch(t, first, rows);
+    if (status)
+        take_back(net, t->call, &t->scalers, first, rows);
+    else
+        set_states(&t->scalers, CMLP_RUNNING);
+    return status;
+}
+
+INLINE cmlp_status run_steps(trainer *t) {
+    request *call = t->call;
+    for (size_t first = 0, rows; first < call->rows; first += rows) {
+        rows = smaller(call->batch_size, call->rows - first);
+        cmlp_status status = first ? pace(call->workspace, rows, 3 * t->net->parameters) : CMLP_OK;
+        if (!status) status = step(t, first, rows);
+        if (status) return fail(call->workspace, status, row_at(call->data, first), 0, 0);
+    }
+    call->loss /= (double)call->rows;
+    return CMLP_OK;
+}
+
+static cmlp_status train(cmlp_network *net, request *call) {
+    bool sparse = call->data->x.starts;
+    size_t rows = smaller(call->batch_size, call->rows), chunk = 1, workers = 1;
+    if (rows > 1) {
+        chunk = smaller(rows, chunk_rows(net, sparse));
+        workers = choose_workers(net, call, chunk);
+    }
+    unsigned parts = (stores_gradient(net, sparse, rows, chunk) ? GRADIENTS : 0) |
+                     (net->custom_optimizer ? COMPACT_COPIES : 0);
+    TRY(reserve_for(net, call, (plan){.rows = chunk, .workers = workers, .parts = parts}));
+    TRY(check_values(net, call));
+
+    trainer t = {
+        .net = net, .call = call, .scalers = learners_up_to(net, call->data, CMLP_RUNNING)};
+    t.predicts_apart = call->out && (net->has_dropout || t.scalers.count);
+    t.run = (batch_run){.chunk = start_pass(net, call, true),
+                        .workspace = call->workspace,
+                        .workers = workers,
+                        .chunk_rows = chunk,
+                        .lowest = net->frozen,
+                        .out = t.predicts_apart ? NULL : call->out};
+    t.run.chunk.dropout = net->has_dropout;
+    if (workers > 1) t.run.team = cmlp_start_team(&net->config.host, workers);
+    cmlp_status status = run_steps(&t);
+    if (workers > 1) cmlp_stop_team(&net->config.host, t.run.team);
+    return status;
+}

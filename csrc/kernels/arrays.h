@@ -1,0 +1,72 @@
+/* Small loops over one array. "Padded" arrays may be read and written up to a whole vector. */
+#pragma once
+
+#include "vector.h"
+
+/* Exactly n numbers into a padded array, whose padding becomes 0. */
+INLINE void copy_in(real *to, const real *from, size_t n) {
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES) store(to + i, load(from + i));
+    if (i < n) store(to + i, load_first(from + i, n - i));
+}
+
+/* Exactly n numbers out of a padded array. */
+INLINE void copy_out(real *to, const real *from, size_t n) {
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES) store(to + i, load(from + i));
+    if (i < n) store_first(to + i, load(from + i), n - i);
+}
+
+INLINE void fill(real *padded_to, real value, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) store(padded_to + i, splat(value));
+}
+
+/* to += x * from, both padded. */
+INLINE void add_scaled(real *to, real x, const real *from, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        store(to + i, madd(splat(x), load(from + i), load(to + i)));
+}
+
+/* Adds the squares of a padded array's first n numbers to the lanes of `total`. */
+INLINE vec add_squares(vec total, const real *x, size_t n) {
+    size_t last = padded(n) - LANES, i = 0;
+    vec tail = keep_first(load(x + last), n - last, 0), other = tail * tail;
+    for (; i + LANES < last; i += 2 * LANES) {
+        total = madd(load(x + i), load(x + i), total);
+        other = madd(load(x + i + LANES), load(x + i + LANES), other);
+    }
+    if (i < last) total = madd(load(x + i), load(x + i), total);
+    return total + other;
+}
+
+/* Marks in `flaws` the lanes where exactly n numbers hold an infinity or NaN: x - x is 0 for
+ * all others. */
+INLINE vec_bits add_flaws(vec_bits flaws, const real *x, size_t n) {
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES) flaws |= to_bits(load(x + i) - load(x + i));
+    if (i == n) return flaws;
+    vec tail = load_first(x + i, n - i);
+    return flaws | to_bits(tail - tail);
+}
+
+INLINE bool is_flawless(vec_bits flaws) { return sum_lanes(from_bits(flaws)) == 0; }
+
+INLINE bool all_finite(const real *x, size_t n) {
+    return is_flawless(add_flaws((vec_bits){0}, x, n));
+}
+
+/* The index of the first infinity or NaN, or n. */
+INLINE size_t first_flaw(const real *x, size_t n) {
+    size_t i = 0;
+    while (i < n && x[i] - x[i] == 0) i++;
+    return i;
+}
+
+/* Lists where a padded array is not 0, and returns the count. `list` needs 16 spare entries. */
+INLINE size_t list_nonzeros(uint32_t *list, const real *x, size_t n) {
+    size_t count = 0, last = padded(n) - LANES;
+    for (size_t i = 0; i < last; i += LANES)
+        count += list_nonzero_lanes(list + count, load(x + i), (uint32_t)i);
+    vec tail = keep_first(load(x + last), n - last, 0);
+    return count + list_nonzero_lanes(list + count, tail, (uint32_t)last);
+}

@@ -1,0 +1,67 @@
+/* The built-in losses. To add one, write its function and give it a line in LOSSES. */
+#pragma once
+
+#include "activations.h"
+
+/* Output units: z = f(a), slope = f'(a), and their targets y. */
+typedef struct {
+    vec a, z, slope, y;
+} outcome;
+
+/* Each returns the loss and dLoss/da. */
+
+INLINE with_slope squared_error_term(outcome o) {
+    vec error = o.z - o.y;
+    return (with_slope){error * error * (real)0.5, error * o.slope};
+}
+
+INLINE with_slope absolute_error_term(outcome o) {
+    vec error = o.z - o.y;
+    vec sign = from_bits(to_bits(splat(1)) | sign_of(error));
+    return (with_slope){vabs(error), choose(MASK(error == splat(0)), splat(0), sign) * o.slope};
+}
+
+INLINE with_slope huber_term(outcome o) {
+    vec error = o.z - o.y, clamped = vmin(splat(1), vmax(splat(-1), error));
+    return (with_slope){clamped * madd(clamped, splat((real)-0.5), error), clamped * o.slope};
+}
+
+/* Of a sigmoid: softplus(a) - y a, with the two large terms cancelled first. */
+INLINE with_slope cross_entropy_term(outcome o) {
+    vec excess = madd(-o.y, o.a, vmax(splat(0), o.a));
+    return (with_slope){excess + vlog1p(vexp(-vabs(o.a))), o.z - o.y};
+}
+
+INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, o.z), o.z - o.y}; }
+
+/* X(name, traits that it needs of the output, traits that it refuses). A loss that needs a trait
+ * is the default for outputs that have it; otherwise the first is. */
+#define LOSSES(X)                    \
+    X(squared_error, 0, 0)           \
+    X(cross_entropy, PROBABILITY, 0) \
+    X(absolute_error, 0, JOINT)      \
+    X(huber, 0, JOINT)               \
+    X(poisson, COUNT, 0)
+
+enum { LOSSES(AS_ID) };
+static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0}};
+
+INLINE with_slope loss_term(int id, outcome o) {
+#define AS_LOSS_CASE(name, ...) \
+    case name##_id: return name##_term(o);
+    switch (id) { LOSSES(AS_LOSS_CASE) }
+    return (with_slope){0};
+}
+
+/* -y log z, where log z = a - peak - log(total). */
+INLINE with_slope softmax_cross_entropy_term(outcome o, normaliser by) {
+    return (with_slope){o.y * (by.peak - o.a + vlog1p(by.total - 1)), o.z - o.y};
+}
+
+/* Turns dLoss/dz into dLoss/da = z * (dLoss/dz - z . dLoss/dz), in place. */
+static void through_softmax(real *delta, const real *z, size_t n) {
+    vec dot = splat(0);
+    for (size_t i = 0; i < n; i += LANES) dot = madd(load(z + i), load(delta + i), dot);
+    dot = across(dot, LANES, false);
+    for (size_t i = 0; i < n; i += LANES) store(delta + i, load(z + i) * (load(delta + i) - dot));
+}

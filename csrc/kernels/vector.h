@@ -1,0 +1,247 @@
+/* The vocabulary that every kernel is written in. The including file defines REAL_BYTES (4 or 8)
+ * and VECTOR_BYTES (0 for plain scalar C); this is the only file that knows instruction sets. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef uint32_t real_bits;
+#define BY_PRECISION(single, double_) single
+#else
+typedef double real;
+typedef uint64_t real_bits;
+#define BY_PRECISION(single, double_) double_
+#endif
+
+#ifdef __GNUC__
+/* INLINE functions take compile-time constants as arguments, and fold them as templates would. */
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define INLINE static inline
+#define OUTLINE static
+#define UNROLL
+#define PREFETCH(address) ((void)(address))
+#endif
+
+#if VECTOR_BYTES
+#define LANES (VECTOR_BYTES / REAL_BYTES)
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef vec unaligned_vec __attribute__((aligned(REAL_BYTES)));
+#define MASK(comparison) ((vec_bits)(comparison))
+#else
+#define LANES 1
+typedef real vec, unaligned_vec;
+typedef real_bits vec_bits;
+#define MASK(comparison) (0 - (vec_bits)(comparison))
+#endif
+
+#if VECTOR_BYTES && defined(__x86_64__)
+#include <immintrin.h>
+#if VECTOR_BYTES == 64
+#define X86(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+#elif VECTOR_BYTES == 32
+#define X86(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#else
+#define X86(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
+#endif
+#elif VECTOR_BYTES && defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON(name) BY_PRECISION(v##name##q_f32, v##name##q_f64)
+#endif
+
+#if VECTOR_BYTES == 64 || defined(NEON)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+/* EACH_LANE(f, k) is the list f(0, k), f(1, k), ... with one item per lane. */
+#define LANES_2(f, k, i) f(i, k), f(i + 1, k)
+#define LANES_4(f, k, i) LANES_2(f, k, i), LANES_2(f, k, i + 2)
+#define LANES_8(f, k, i) LANES_4(f, k, i), LANES_4(f, k, i + 4)
+#if LANES == 16
+#define EACH_LANE(f, k) LANES_8(f, k, 0), LANES_8(f, k, 8)
+#elif LANES == 8
+#define EACH_LANE(f, k) LANES_8(f, k, 0)
+#elif LANES == 4
+#define EACH_LANE(f, k) LANES_4(f, k, 0)
+#elif LANES == 2
+#define EACH_LANE(f, k) LANES_2(f, k, 0)
+#else
+#define EACH_LANE(f, k) f(0, k)
+#endif
+#define LANE_PLUS(i, k) ((i) + (k))
+#define LANE_PARTNER(i, k) (((i) ^ (k)) % LANES)
+#define LANE_ALTERNATE(i, k) (2 * (i) + (k))
+
+/* Lane i of the result is lane f(i, k) of a and b laid end to end. */
+#if LANES == 1
+#define SHUFFLE(a, b, f, k) (f(0, k) ? (b) : (a))
+#elif defined(__clang__)
+#define SHUFFLE(a, b, f, k) __builtin_shufflevector(a, b, EACH_LANE(f, k))
+#else
+#define SHUFFLE(a, b, f, k) __builtin_shuffle(a, b, (vec_bits){EACH_LANE(f, k)})
+#endif
+
+INLINE size_t padded(size_t n) { return (n + LANES - 1) / LANES * LANES; }
+INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
+INLINE void store(real *to, vec v) { *(unaligned_vec *)to = v; }
+INLINE vec lane_numbers(void) { return (vec){EACH_LANE(LANE_PLUS, 0)}; }
+
+typedef union {
+    vec value;
+    vec_bits bits;
+    real lane[LANES];
+} vec_view;
+
+INLINE vec_bits to_bits(vec v) { return (vec_view){.value = v}.bits; }
+INLINE vec from_bits(vec_bits bits) { return (vec_view){.bits = bits}.value; }
+INLINE real first_lane(vec v) { return (vec_view){.value = v}.lane[0]; }
+
+INLINE vec choose(vec_bits mask, vec yes, vec no) {
+    return from_bits((mask & to_bits(yes)) | (~mask & to_bits(no)));
+}
+
+/* The first n lanes of v, and `rest` in the others. n may exceed LANES. */
+INLINE vec keep_first(vec v, size_t n, real rest) {
+#if VECTOR_BYTES == 64
+    return X86(mask_mov)(splat(rest), (1u << smaller(n, LANES)) - 1, v);
+#else
+    return choose(MASK(lane_numbers() < splat((real)(int)n)), v, splat(rest));
+#endif
+}
+
+/* Reads n <= LANES numbers and touches nothing past them. The other lanes are 0. */
+INLINE vec load_first(const real *from, size_t n) {
+#if VECTOR_BYTES == 64
+    return X86(maskz_loadu)((1u << n) - 1, from);
+#elif VECTOR_BYTES == 32
+    return X86(maskload)(from, (__m256i)(lane_numbers() < splat((real)(int)n)));
+#else
+#define LANE_IF_PRESENT(i, n) ((size_t)(i) < (n) ? from[i] : 0)
+    return (vec){EACH_LANE(LANE_IF_PRESENT, n)};
+#endif
+}
+
+INLINE void store_first(real *to, vec v, size_t n) {
+#if VECTOR_BYTES == 64
+    X86(mask_storeu)(to, (1u << n) - 1, v);
+#else
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        if (i < n) to[i] = (vec_view){.value = v}.lane[i];
+#endif
+}
+
+/* a * b + c, with one rounding where the hardware offers it. */
+INLINE vec madd(vec a, vec b, vec c) {
+#if VECTOR_BYTES >= 32
+    return X86(fmadd)(a, b, c);
+#elif defined(NEON)
+    return NEON(fma)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both return b if it is NaN, so that a clamp never hides one. */
+#ifdef X86
+INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
+#else
+INLINE vec vmax(vec a, vec b) { return choose(MASK(a > b), a, b); }
+INLINE vec vmin(vec a, vec b) { return choose(MASK(a < b), a, b); }
+#endif
+
+INLINE vec vsqrt(vec v) {
+#ifdef X86
+    return X86(sqrt)(v);
+#elif defined(NEON)
+    return NEON(sqrt)(v);
+#else
+    return BY_PRECISION(sqrtf, sqrt)(v);
+#endif
+}
+
+INLINE vec_bits sign_of(vec v) { return to_bits(v) & to_bits(splat((real)-0.0)); }
+INLINE vec vabs(vec v) { return from_bits(to_bits(v) ^ sign_of(v)); }
+
+INLINE vec add_or_max(vec a, vec b, bool maximum) { return maximum ? vmax(a, b) : a + b; }
+
+/* Spreads the sum or maximum of the first n lanes over those lanes. The rest must be neutral. */
+INLINE vec across(vec v, size_t n, bool maximum) {
+    if (LANES > 8 && n > 8) v = add_or_max(v, SHUFFLE(v, v, LANE_PARTNER, 8), maximum);
+    if (LANES > 4 && n > 4) v = add_or_max(v, SHUFFLE(v, v, LANE_PARTNER, 4), maximum);
+    if (LANES > 2 && n > 2) v = add_or_max(v, SHUFFLE(v, v, LANE_PARTNER, 2), maximum);
+    if (LANES > 1 && n > 1) v = add_or_max(v, SHUFFLE(v, v, LANE_PARTNER, 1), maximum);
+    return v;
+}
+
+INLINE real sum_lanes(vec v) { return first_lane(across(v, LANES, false)); }
+
+INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 0); }
+INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 1); }
+
+/* Lane i of the result is the sum of v[i]: three instructions a vector, where sum_lanes takes
+ * two per halving. Overwrites v. */
+INLINE vec sum_each(vec v[LANES]) {
+    UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLL
+        for (int i = 0; i < half; i++)
+            v[i] = evens(v[2 * i], v[2 * i + 1]) + odds(v[2 * i], v[2 * i + 1]);
+    }
+    return v[0];
+}
+
+/* Each round rotates the bits of an element's (row, lane) address by one. */
+INLINE void transpose(vec v[LANES]) {
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2) {
+        vec next[LANES];
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            next[i] = evens(v[2 * i], v[2 * i + 1]);
+            next[i + LANES / 2] = odds(v[2 * i], v[2 * i + 1]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++) v[i] = next[i];
+    }
+}
+
+/* Appends first + i for each lane i that is not 0, and returns how many. May write 16 entries. */
+INLINE size_t list_nonzero_lanes(uint32_t *list, vec v, uint32_t first) {
+#if VECTOR_BYTES == 64
+    unsigned mask = BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(0), _CMP_NEQ_UQ);
+    __m512i lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    __m512i indices = _mm512_add_epi32(lanes, _mm512_set1_epi32((int)first));
+    _mm512_storeu_si512(list, _mm512_maskz_compress_epi32(mask, indices));
+    return (size_t)__builtin_popcount(mask);
+#else
+    union {
+        vec_bits mask;
+        real_bits lane[LANES];
+    } nonzero = {MASK(v != splat(0))};
+    size_t count = 0;
+    UNROLL
+    for (uint32_t i = 0; i < LANES; i++) {
+        list[count] = first + i;
+        count += nonzero.lane[i] & 1;
+    }
+    return count;
+#endif
+}

@@ -1,0 +1,11 @@
+#include "targets.h"
+
+#if defined(HAS_X86_TARGETS) && !defined(CMLP_NO_FLOAT64)
+#define ENGINE cmlp_avx512_f64
+#define ISA "avx512"
+#define REAL_BYTES 8
+#define VECTOR_BYTES 64
+BEGIN_TARGET(AVX512_FEATURES)
+#include "../engine/engine.h"
+END_TARGET
+#endif
