@@ -13,9 +13,8 @@
 
 #define CURVATURE_WINDOW 4096.0 /* samples */
 #define CURVATURE_SLACK 1.25    /* the rate holds until the mean has moved by this factor */
-#define CURVATURE_OUTLIER 8.0   /* a batch this far above the level gets a rate of its own */
 #define BOUNDED_SQUARE 0.25     /* the typical z^2 of a tanh or sigmoid unit */
-#define USUAL_SIZE 2.0          /* targets and sample weights up to this size need no allowance */
+#define USUAL_SIZE 2.0          /* inputs, targets and weights up to this size need no allowance */
 
 /* curvature = base + per_input * |x|^2. */
 static inline void estimate_curvature(cmlp_network *net) {
@@ -33,39 +32,57 @@ static inline void estimate_curvature(cmlp_network *net) {
     net->curvature_per_input = per_input;
 }
 
-/* Means over a batch, after scaling: |x|^2, and the square of one target and of one weight. */
+/* Means over a batch, after scaling: |x|^2, and the square of one target and of one weight. For an
+ * exponential, which overshoots easily, the target's includes the output's. */
 typedef struct {
     double input, target, weight;
 } batch_squares;
 
-static inline double batch_curvature(const cmlp_network *net, batch_squares mean) {
-    const double usual = USUAL_SIZE * USUAL_SIZE, depth = (double)net->depth;
-    double curvature = net->curvature_base + net->curvature_per_input * mean.input;
-    if (mean.weight > usual) curvature *= sqrt(mean.weight / usual);
-    if (mean.target <= usual) return curvature;
-    /* An exponential's curvature is its value. Otherwise, to reach targets of size T, each layer
-     * grows by T^(1 / depth), and a gradient passes through all layers but one, twice. */
-    bool exponential = last_layer(net)->traits & COUNT;
-    return curvature * pow(mean.target / usual, exponential ? 0.5 : 1 - 1 / depth);
+/* Large, unscaled inputs drive most tanh, sigmoid or softmax units flat, and flat units add little
+ * curvature. The exponents are the ones that trained best on raw pixels and tables. */
+static inline double effective_input(const cmlp_network *net, double input) {
+    double usual = USUAL_SIZE * USUAL_SIZE * (double)(int32_t)net->config.inputs;
+    if (input <= usual) return input;
+    if (net->depth > 1 && net->layers->traits & BOUNDED) return input * pow(usual / input, 2. / 3);
+    return last_layer(net)->traits & BOUNDED ? input * pow(usual / input, 1. / 3) : input;
 }
 
-/* Takes in a batch, and returns the curvature to use for it. */
-static inline double track_curvature(curvature_tracker *tracker, double curvature, double rows) {
-    double ceiling = tracker->count ? CURVATURE_OUTLIER * tracker->level : curvature;
-    double count = tracker->count + rows;
-    tracker->count = count < CURVATURE_WINDOW ? count : CURVATURE_WINDOW;
-    double share = rows < tracker->count ? rows / tracker->count : 1;
-    tracker->mean += share * ((curvature < ceiling ? curvature : ceiling) - tracker->mean);
-    if (tracker->mean > CURVATURE_SLACK * tracker->level ||
-        tracker->level > CURVATURE_SLACK * tracker->mean)
-        tracker->level = tracker->mean;
-    return curvature > ceiling ? curvature : tracker->level;
+/* An exponential's curvature is its value. Otherwise, to reach targets of size T, each layer grows
+ * by T^(1 / depth), and a gradient passes twice through all the layers but one. */
+static inline double batch_curvature(const cmlp_network *net, batch_squares mean) {
+    const double usual = USUAL_SIZE * USUAL_SIZE;
+    double curvature =
+        net->curvature_base + net->curvature_per_input * effective_input(net, mean.input);
+    if (mean.weight > usual) curvature *= sqrt(mean.weight / usual);
+    if (mean.target <= usual) return curvature;
+    double power = last_layer(net)->traits & COUNT ? 0.5 : 1 - 1 / (double)net->depth;
+    return curvature * pow(mean.target / usual, power);
+}
+
+/* Takes in a batch, and moves the level that the rate is set by. An outlier lifts the level at
+ * once. Its gradient then lingers in the velocity, so the level only halves as fast as that fades.
+ */
+static inline void track_curvature(const cmlp_network *net, curvature_tracker *t, double curvature,
+                                   double rows) {
+    double outlier = last_layer(net)->traits & COUNT ? 2 : 6;
+    double ceiling = t->count ? outlier * t->mean : curvature, count = t->count + rows;
+    t->count = count < CURVATURE_WINDOW ? count : CURVATURE_WINDOW;
+    double share = rows < t->count ? rows / t->count : 1;
+    t->mean += share * ((curvature < ceiling ? curvature : ceiling) - t->mean);
+    if (curvature > outlier * t->level && t->level) {
+        t->level = curvature / 2;
+    } else if (t->mean > CURVATURE_SLACK * t->level) {
+        t->level = t->mean;
+    } else if (t->level > CURVATURE_SLACK * t->mean) {
+        uint64_t fading_steps = (uint64_t)(2 / (1 - net->config.momentum));
+        if (last_layer(net)->updates % fading_steps == 0) t->level = fmax(t->mean, t->level / 2);
+    }
 }
 
 static inline double automatic_rate(const cmlp_network *net, double curvature, double rows) {
     /* A probability curves at most a quarter as sharply as a squared error does. */
     bool probability = last_layer(net)->traits & PROBABILITY;
-    double gain = probability ? 1.0 : 0.25, saturation = probability ? 100 : 50;
+    double gain = probability ? 0.55 : 0.35, saturation = probability ? 300 : 50;
     return (1 - net->config.momentum) * gain * rows * saturation /
            ((saturation + rows) * curvature);
 }

@@ -124,6 +124,8 @@ INLINE void tally_chunk(const batch_run *run, batch_tally *tally, const bool sin
     if (p->net->config.learning_rate != CMLP_AUTOMATIC_RATE) return;
     if (!(last_layer(p->net)->traits & BOUNDED))
         tally->squares.target += sum_mean_squares(p, p->s->target);
+    if (last_layer(p->net)->traits & COUNT)
+        tally->squares.target += sum_mean_squares(p, p->s->layers[p->net->depth - 1].z);
     if (p->data->weights.values) tally->squares.weight += sum_mean_squares(p, p->s->weight);
 }
 

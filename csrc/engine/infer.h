@@ -5,9 +5,10 @@
 #include "parameters.h"
 
 #define BLOCK_ROWS (8 * TILE_ROWS)
-#define BLOCKS_PER_WORKER 4     /* in a round, so that a slow worker holds up little */
-#define FEWEST_ROWS_TO_SETTLE 4 /* for fewer, copying the lagging layers costs more than it saves \
-                                 */
+#define BLOCKS_PER_WORKER 4 /* in a round, so that a slow worker holds up little */
+#define FEWEST_ROWS_TO_SETTLE                                           \
+    4 /* for fewer, copying the lagging layers costs more than it saves \
+       */
 
 /* Writes the pass's activations after `depth` layers, and notes any that are not finite. */
 INLINE void infer_rows(const pass *p, size_t depth, real *out, const bool single) {

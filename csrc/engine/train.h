@@ -30,8 +30,8 @@ INLINE double choose_rate(const cmlp_network *net, const batch_tally *tally, dou
         return net->config.learning_rate * net->multiplier;
     batch_squares mean = {tally->squares.input / rows, tally->squares.target / rows,
                           tally->squares.weight / rows};
-    double curvature = track_curvature(tracker, batch_curvature(net, mean), rows);
-    return automatic_rate(net, curvature, rows) * net->multiplier;
+    track_curvature(net, tracker, batch_curvature(net, mean), rows);
+    return automatic_rate(net, tracker->level, rows) * net->multiplier;
 }
 
 /* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
