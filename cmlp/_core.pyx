@@ -29,6 +29,7 @@ include "_turns.pxi"
 include "_errors.pxi"
 include "_config.pxi"
 include "_model.pxi"
+include "_api.pxi"
 
 cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
