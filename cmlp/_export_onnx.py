@@ -1,0 +1,108 @@
+"""Writes a network's `predict` as an ONNX graph, from "x" (rows, inputs) to "y" (rows, outputs)."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cmlp import _core
+from cmlp._checks import require
+
+if TYPE_CHECKING:
+    from cmlp._network import Network
+
+# Old enough for runtimes from 2020 on. By default, onnx asks for its newest, which few can load.
+OPSET, IR_VERSION = 13, 7
+
+
+class _Graph:
+    """A graph under construction. Values go by name, and each node has one output."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._onnx = require("onnx", "onnx")
+        self._dtype = dtype
+        self._nodes: list[Any] = []
+        self._constants: dict[str, Any] = {}
+
+    def constant(self, name: str, values: object) -> str:
+        array = np.asarray(values, self._dtype)
+        self._constants[name] = self._onnx.numpy_helper.from_array(array, name)
+        return name
+
+    def apply(self, operator: str, *inputs: str, **attributes: int) -> str:
+        name = f"{operator.lower()}_{len(self._nodes)}"
+        self._nodes.append(
+            self._onnx.helper.make_node(operator, inputs, [name], name, **attributes)
+        )
+        return name
+
+    def serialize(self, inputs: int, outputs: int) -> bytes:
+        """The whole model, with the last node's output as "y"."""
+        helper = self._onnx.helper
+        element = helper.np_dtype_to_tensor_dtype(self._dtype)
+        self._nodes[-1].output[0] = "y"
+        graph = helper.make_graph(
+            self._nodes,
+            "mlp",
+            [helper.make_tensor_value_info("x", element, ["rows", inputs])],
+            [helper.make_tensor_value_info("y", element, ["rows", outputs])],
+            list(self._constants.values()),
+        )
+        model = helper.make_model(
+            graph,
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            producer_name="cmlp",
+            producer_version=_core.version(),
+        )
+        return bytes(model.SerializeToString())
+
+
+def _leaky_relu(graph: _Graph, a: str) -> str:
+    """ONNX's LeakyRelu holds its slope in float32, whatever the graph's precision."""
+    return graph.apply("Max", a, graph.apply("Mul", a, graph.constant("leak", 0.01)))
+
+
+def _softplus(graph: _Graph, a: str) -> str:
+    """max(a, 0) + log(1 + e^-|a|). Unlike ONNX's Softplus, this runs everywhere in float64."""
+    tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", a)))
+    excess = graph.apply("Log", graph.apply("Add", tail, graph.constant("one", 1)))
+    return graph.apply("Add", graph.apply("Relu", a), excess)
+
+
+ACTIVATIONS: dict[str, Callable[[_Graph, str], str]] = {
+    "linear": lambda graph, a: a,
+    "relu": lambda graph, a: graph.apply("Relu", a),
+    "leaky_relu": _leaky_relu,
+    "tanh": lambda graph, a: graph.apply("Tanh", a),
+    "sigmoid": lambda graph, a: graph.apply("Sigmoid", a),
+    "softplus": _softplus,
+    "silu": lambda graph, a: graph.apply("Mul", a, graph.apply("Sigmoid", a)),
+    "exp": lambda graph, a: graph.apply("Exp", a),
+    "softmax": lambda graph, a: graph.apply("Softmax", a, axis=1),
+}
+
+
+def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:
+    for name in network.activations:
+        if name not in ACTIVATIONS:
+            raise ValueError(
+                f"expected built-in activations, as ONNX cannot call a C function; got {name!r}"
+            )
+    graph, z = _Graph(network.dtype), "x"
+    # The scalers stay apart from the weights: folding a large shift into a bias would lose digits.
+    if scaler := network.scaler:
+        z = graph.apply("Sub", z, graph.constant("input.shift", scaler.shift))
+        z = graph.apply("Mul", z, graph.constant("input.factor", scaler.factor))
+    layers = zip(network.weights, network.biases, network.activations, strict=True)
+    for index, (weights, biases, activation) in enumerate(layers):
+        w, b = graph.constant(f"{index}.weight", weights), graph.constant(f"{index}.bias", biases)
+        z = ACTIVATIONS[activation](graph, graph.apply("Gemm", z, w, b, transB=1))
+    if scaler := network.target_scaler:
+        z = graph.apply("Div", z, graph.constant("target.factor", scaler.factor))
+        graph.apply("Add", z, graph.constant("target.shift", scaler.shift))
+    Path(path).write_bytes(graph.serialize(network.sizes[0], network.sizes[-1]))
