@@ -1,0 +1,117 @@
+import ctypes
+import re
+import sys
+
+import numpy as np
+import pytest
+from toolchain import CORTEX_M4, EXAMPLES, WARNINGS, run, shared_library, symbols
+
+import cmlp
+from cmlp import _core
+
+OUTPUTS = list(_core.activation_formulas())
+HIDDEN = [name for name in OUTPUTS if name not in ("softmax", "exp")]
+STRICT = ["-std=c99", *WARNINGS, "-Wconversion", "-Wdouble-promotion", "-Wshadow", "-Wvla"]
+X = np.random.default_rng(0).normal([0, 50, -3, 7], [1, 20, 0.01, 0], (40, 4))
+
+
+def exported(net, folder):
+    """The compiled file, as a function of rows."""
+    net.export_c(folder / "model.c", "model")
+    library = ctypes.CDLL(shared_library(folder / "model.so", folder / "model.c", *STRICT))
+
+    def predict(rows):
+        rows = np.array(rows, net.dtype)
+        results = np.full((len(rows), net.sizes[-1]), np.nan, net.dtype)
+        for x, y in zip(rows, results, strict=True):
+            library.model_predict(x.ctypes, y.ctypes)
+        return results
+
+    return predict
+
+
+def assert_matches(net, folder, rows):
+    expected, tolerance = net.predict(rows), 200 * np.finfo(net.dtype).eps
+    actual = exported(net, folder)(rows)
+    np.testing.assert_allclose(actual, expected, tolerance, tolerance * abs(expected).max())
+
+
+def with_everything(dtype):
+    sizes = [4, *[5] * len(HIDDEN), 3]
+    return cmlp.Network(sizes, hidden=HIDDEN, output="softmax", scale="minmax", dtype=dtype, seed=0)
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_each_activation_matches_predict(output, dtype, tmp_path):
+    hidden = output if output in HIDDEN else "relu"
+    net = cmlp.Network([4, 19, 7, 3], hidden=hidden, output=output, dtype=dtype, seed=0)
+    rng = np.random.default_rng(1)
+    net.biases = [rng.normal(size=bias.shape) for bias in net.biases]
+    assert_matches(net, tmp_path, rng.normal(size=(40, 4)))
+
+
+@pytest.mark.parametrize("output", [name for name in OUTPUTS if name != "exp"])
+def test_huge_inputs_match_predict(output, tmp_path):
+    net = cmlp.Network([2, 2], output=output)
+    net.weights, net.biases = [np.eye(2)], [np.zeros(2)]
+    assert_matches(net, tmp_path, [[1000, -1000], [-200, -100], [0, 0]])
+
+
+@pytest.mark.parametrize("scale", ["minmax", "maxabs", "standard"])
+def test_scalers_and_a_trained_state_are_exported(scale, dtype, tmp_path):
+    net = cmlp.Network(
+        [4, 70, 70, 2], scale=scale, scale_targets=True, dropout=0.2, dtype=dtype, seed=0
+    )
+    net.partial_fit(X, 1000 + 30 * X[:, :2])
+    assert_matches(net, tmp_path, X)
+
+
+def test_empty_scalers_and_one_unit(tmp_path):
+    assert_matches(cmlp.Network([1, 1], scale="standard", scale_targets=True), tmp_path, X[:, :1])
+
+
+def test_weights_keep_every_bit(dtype, tmp_path):
+    net, limits = cmlp.Network([1, 104], dtype=dtype), np.finfo(dtype)
+    weights = np.r_[np.random.default_rng(0).normal(size=100), 1, 0, limits.tiny, 1e-20]
+    net.weights, net.biases = [weights[:, None]], [np.zeros(104)]
+    np.testing.assert_array_equal(exported(net, tmp_path)([[1]]), net.weights[0].T)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "arm-none-eabi-gcc"])
+def test_compiles_without_warnings(compiler, dtype, tmp_path):
+    with_everything(dtype).export_c(tmp_path / "model.c", "model")
+    flags = [*STRICT, "-Wmissing-prototypes", *(CORTEX_M4 if "arm" in compiler else [])]
+    assert run(compiler, "-O2", "-c", *flags, "model.c", cwd=tmp_path) == ""
+
+
+def test_float32_needs_only_single_precision_maths_and_no_ram(tmp_path):
+    with_everything("float32").export_c(tmp_path / "model.c", "model")
+    assert re.findall("#.*", (tmp_path / "model.c").read_text()) == ["#include <math.h>"]
+    run("arm-none-eabi-gcc", "-c", *CORTEX_M4, "model.c", cwd=tmp_path)
+    model, nm = tmp_path / "model.o", "arm-none-eabi-nm"
+    assert symbols(model, "--defined-only", "--extern-only", nm=nm) == {"model_predict"}
+    called = symbols(model, "--undefined-only", nm=nm)
+    assert called
+    assert all(re.fullmatch("[a-z0-9]+f", name) for name in called), called
+    assert run("arm-none-eabi-size", model).split()[7:9] == ["0", "0"]  # data and bss
+
+
+def test_two_exports_share_a_file(tmp_path):
+    for name in ("x", "exp"):
+        with_everything("float32").export_c(tmp_path / f"{name}.c", name)
+    (tmp_path / "both.c").write_text('#include "x.c"\n#include "exp.c"\n')
+    assert run("cc", "-c", *STRICT, "both.c", cwd=tmp_path) == ""
+
+
+@pytest.mark.parametrize("name", ["", "1st", "a-b", "a b", "né", "model\n", "a*/", "int", None])
+def test_a_bad_name_writes_nothing(name, tmp_path):
+    with pytest.raises(TypeError if name is None else ValueError, match="expected name"):
+        cmlp.Network([2, 1]).export_c(tmp_path / "model.c", name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_example(tmp_path):
+    from_python = run(sys.executable, EXAMPLES / "export/train.py", cwd=tmp_path)
+    run("cc", *WARNINGS, EXAMPLES / "export/main.c", "dew_point.c", "-lm", cwd=tmp_path)
+    assert float(run(tmp_path / "a.out")) == pytest.approx(float(from_python), abs=0.011)
+    assert float(from_python) == pytest.approx(16.69, abs=0.5)
