@@ -13,11 +13,12 @@
 #define CMLP_TABLE_NAME "cmlp._core._function_table"
 
 /* A turn with a network. Until it is given back the network stays alive, and other threads wait
- * as they would for a call from Python. */
+ * as they would for a call from Python. On Ctrl-C, training and many-row calls return
+ * CMLP_INTERRUPTED, with the exception set. */
 typedef struct cmlp_loan {
     const cmlp_network *network;
     cmlp_network *trainable;   /* the same network if it was borrowed for training, or else NULL */
-    cmlp_workspace *workspace; /* to pass along; it makes calls return CMLP_INTERRUPTED on Ctrl-C */
+    cmlp_workspace *workspace; /* for the calls that take one */
     PyObject *owner, *turn;    /* private */
 } cmlp_loan;
 

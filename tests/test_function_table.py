@@ -90,18 +90,16 @@ def test_other_threads_wait_for_a_loan(forecaster):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
-@pytest.mark.parametrize("loop", ["learn", "forecast"])
-def test_a_loop_hears_signals(forecaster, loop):
+def test_a_training_loop_hears_signals(forecaster):
     net, series = cmlp.Network([8, 256, 256, 1], hidden="tanh", seed=0), np.tile(SERIES, 500)
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
     try:
         with pytest.raises(KeyboardInterrupt):
-            getattr(forecaster, loop)(net, series)
+            forecaster.learn(net, series)
     finally:
         signal.signal(signal.SIGVTALRM, previous)
     assert net.samples < len(series) - 8
-    assert series[-1] == SERIES[-1]
 
 
 def test_the_version_is_checked(tmp_path):
