@@ -1,0 +1,11 @@
+"""scikit-learn's `MLPClassifier` and `MLPRegressor`, trained and run by cmlp."""
+
+from cmlp._checks import require
+
+require("sklearn", "sklearn")
+
+from cmlp.sklearn._classifier import MLPClassifier  # noqa: E402
+from cmlp.sklearn._mapping import to_network  # noqa: E402
+from cmlp.sklearn._regressor import MLPRegressor  # noqa: E402
+
+__all__ = ["MLPClassifier", "MLPRegressor", "to_network"]
