@@ -10,14 +10,12 @@ import numpy as np
 if TYPE_CHECKING:
     from cmlp._typing import Array
 
+ONLY_SEEM_REAL = np.character, np.complexfloating, np.datetime64, np.timedelta64, np.ndarray
+
 
 def is_sparse(values: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # if SciPy is not loaded, this is none of its types
     return sparse is not None and bool(sparse.issparse(values))
-
-
-def shape_of(values: Any) -> tuple[int, ...]:
-    return ("sparse",) if isinstance(values, dict) else np.shape(values)  # type: ignore[return-value]
 
 
 def as_real_array(values: Any, name: str) -> Array:
@@ -26,12 +24,12 @@ def as_real_array(values: Any, name: str) -> Array:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"expected {name} to have rows of equal length: {error}") from None
-    if type(values) is not list and _has_masked_entries(values):
+    if _has_masked_entries(values, array.ndim):
         raise ValueError(f"expected {name} without masked entries: fill them in, or drop the rows")
     if array.dtype.kind == "O":
         array = _from_objects(array, name)
     if array.dtype.kind not in "biuf":
-        raise TypeError(_not_real(name, array.dtype.kind, f"{array.dtype} values"))
+        raise _not_real(name, array.dtype.type, f"{array.dtype} values")
     if array.dtype.char in "eg":  # half and long double
         with np.errstate(over="ignore"):
             return array.astype(np.float32 if array.dtype.char == "e" else np.float64)
@@ -40,30 +38,49 @@ def as_real_array(values: Any, name: str) -> Array:
     return array.astype(array.dtype.newbyteorder("="))
 
 
-def _has_masked_entries(values: object) -> bool:
+def copy_into(target: Array, values: Any, name: str) -> None:
+    """Nothing broadcasts. What overflows becomes infinite, for the network to refuse."""
+    array = as_real_array(values, name)
+    if array.shape != target.shape:
+        raise ValueError(f"expected {name} of shape {target.shape}; got {array.shape}")
+    with np.errstate(over="ignore"):
+        target[...] = array
+
+
+def _has_masked_entries(values: Any, axes: int) -> bool:
+    """NumPy drops the mask of an array, and those of the arrays in a list."""
+    if type(values) in (list, tuple):
+        return axes > 1 and any(_has_masked_entries(row, axes - 1) for row in values)
     masked = sys.modules.get("numpy.ma")
     return (
         masked is not None and isinstance(values, masked.MaskedArray) and masked.is_masked(values)
     )
 
 
-def _not_real(name: str, kind: str, got: str) -> str:
-    text = ". Encode text as numbers; for text labels, see cmlp.sklearn"
-    remedy = {"U": text, "S": text, "T": text, "c": ". Use its real and imaginary parts as columns"}
-    return f"expected {name} to hold real numbers; got {got}{remedy.get(kind, '')}"
+def _not_real(name: str, kind: type, got: str) -> TypeError:
+    remedy = ""
+    if issubclass(kind, str | bytes):
+        remedy = ". Encode text as numbers; for text labels, see cmlp.sklearn"
+    elif issubclass(kind, complex | np.complexfloating):
+        remedy = ". Use its real and imaginary parts as columns"
+    elif hasattr(kind, "toarray"):
+        remedy = ". Only inputs may be sparse: use its toarray()"
+    elif issubclass(kind, dict):
+        remedy = ". A dict is the inputs of one sample: for many, use a SciPy sparse matrix"
+    return TypeError(f"expected {name} to hold real numbers; got {got}{remedy}")
 
 
 def _from_objects(array: Array, name: str) -> Array:
     """Mixed DataFrames arrive as objects. NumPy would also parse text, which is a guess."""
-    for kind in {type(value) for value in array.flat}:
-        code = "U" if issubclass(kind, str | bytes) else "c" if issubclass(kind, complex) else ""
-        if code or not hasattr(kind, "__float__") or issubclass(kind, np.datetime64 | np.ndarray):
+    for kind in dict.fromkeys(map(type, array.flat)):
+        if issubclass(kind, ONLY_SEEM_REAL) or not hasattr(kind, "__float__"):
             index, value = next(item for item in np.ndenumerate(array) if type(item[1]) is kind)
-            place = f" in row {index[0]}" if index else ""
-            if index and (value is None or kind.__name__ == "NAType"):
-                raise ValueError(f"expected {name} without missing values; got {value}{place}")
-            got = f"{value!r}{place}" if index or value is None else f"a {kind.__name__}"
-            raise TypeError(_not_real(name, code, got))
+            if not index:
+                raise _not_real(name, kind, "None" if value is None else f"a {kind.__name__}")
+            got = f"{value!r} in row {index[0]}"
+            if value is None or kind.__name__ == "NAType":
+                raise ValueError(f"expected {name} without missing values; got {got}")
+            raise _not_real(name, kind, got)
     try:
         return array.astype(np.float64)
     except OverflowError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Collection
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -42,7 +42,10 @@ def integer(name: str, value: object, low: int, high: int = sys.maxsize) -> int:
 def number(name: str, value: object) -> float:
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"expected {name} to be a number; got {value!r}")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"expected {name} to be finite; got a number beyond float64") from None
 
 
 def optional_number(name: str, value: object) -> float | None:
@@ -55,12 +58,13 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def choice(name: str, value: T, options: Collection[Any]) -> T:
+def choice(name: str, value: object, options: Sequence[T]) -> T:
+    """The option itself, since the value may be of a subclass such as `numpy.str_`."""
     named = value is None or isinstance(value, str)
     if not named or value not in options:
         kind = ValueError if named else TypeError
         raise kind(f"expected {name} to be one of {', '.join(map(repr, options))}; got {value!r}")
-    return value
+    return options[options.index(value)]
 
 
 def batch_rows(batch_size: object) -> int:

@@ -4,7 +4,6 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.number cimport PyNumber_AsSsize_t
 from cpython.pystate cimport PyThreadState
 from libc.errno cimport errno
 from libc.math cimport INFINITY, NAN, fabs
@@ -19,7 +18,7 @@ from time import sleep
 
 import numpy as np
 
-from cmlp._arrays import as_real_array, as_sparse_rows, is_sparse, shape_of
+from cmlp._arrays import as_real_array, as_sparse_rows, copy_into, is_sparse
 from cmlp._checks import DivergenceError, batch_rows
 
 cnp.import_array()
@@ -31,10 +30,6 @@ include "_config.pxi"
 include "_model.pxi"
 include "_api.pxi"
 
-cdef extern from "Python.h":
-    PyThreadState *PyEval_SaveThread()
-    void PyEval_RestoreThread(PyThreadState *)
-
 # A shorter call keeps the GIL: winning it back from a busy thread would take far longer.
 cdef double LONG_CALL = 2 ** 18  # multiply-adds
 
@@ -44,7 +39,7 @@ cdef class Dataset:
     """Checked data, ready for many epochs. `rows` counts those in use."""
 
     cdef Samples view
-    cdef object given, owners
+    cdef tuple given, owners
     cdef readonly size_t rows
 
     def select(self, rows):
@@ -58,18 +53,19 @@ cdef class Dataset:
 
 
 cdef class Core(Model):
-    cdef inline PyThreadState *release_gil_for(self, size_t rows) noexcept:
+    cdef inline void release_gil_for(self, Turn turn, size_t rows) noexcept:
+        """Until `conclude`, no Python object may be touched."""
         cdef const cmlp_config *config = cmlp_get_config(self.network)
         cdef double cost = 1024 + <double>config.inputs * config.layers[0].units
         cdef size_t i
         for i in range(1, config.layer_count):
             cost += <double>config.layers[i - 1].units * config.layers[i].units
-        return PyEval_SaveThread() if rows * cost >= LONG_CALL else NULL
+        turn.released = PyEval_SaveThread() if rows * cost >= LONG_CALL else NULL
 
-    cdef inline int conclude(self, PyThreadState *released, cmlp_status status, Turn turn,
-                             const cmlp_data *data, tuple given) except -1:
-        if released:
-            PyEval_RestoreThread(released)
+    cdef inline int conclude(self, Turn turn, cmlp_status status, const cmlp_data *data,
+                             tuple given) except -1:
+        if turn.released:
+            PyEval_RestoreThread(turn.released)
         return raise_for_data(status, self.network, turn, data, given) if status else 0
 
     cdef inline double train(self, x, y, weights, size_t batch_size, out) except? -1:
@@ -77,7 +73,6 @@ cdef class Core(Model):
         cdef double loss
         cdef void *predictions = NULL
         cdef const cmlp_config *config
-        cdef PyThreadState *released
         cdef cmlp_status status
         cdef Turn turn = self.take_turn(True)
         try:
@@ -89,11 +84,11 @@ cdef class Core(Model):
                     view.is_sample, config.dtype, owners,
                 )
             given = x, y, weights
-            released = self.release_gil_for(view.data.x.rows)
+            self.release_gil_for(turn, view.data.x.rows)
             status = cmlp_train(
                 self.network, turn.workspace, &view.data, batch_size, predictions, &loss
             )
-            self.conclude(released, status, turn, &view.data, given)
+            self.conclude(turn, status, &view.data, given)
             return loss
         finally:
             self.turns.end(turn)
@@ -123,7 +118,6 @@ cdef class Core(Model):
         cdef size_t columns
         cdef void *result = NULL
         cdef const cmlp_config *config
-        cdef PyThreadState *released
         cdef cmlp_status status
         cdef Turn turn = self.take_turn(False)
         try:
@@ -140,12 +134,12 @@ cdef class Core(Model):
                 result = cnp.PyArray_DATA(<cnp.ndarray>out)
             else:
                 result = writable(out, data.x.rows, columns, is_sample, config.dtype, (owner,))
-            released = self.release_gil_for(data.x.rows)
+            self.release_gil_for(turn, data.x.rows)
             if output < 0:
                 status = cmlp_transform(self.network, turn.workspace, &data.x, depth, result)
             else:
                 status = cmlp_input_gradient(self.network, turn.workspace, &data.x, output, result)
-            self.conclude(released, status, turn, &data, given)
+            self.conclude(turn, status, &data, given)
             return out
         finally:
             self.turns.end(turn)
@@ -166,70 +160,59 @@ cdef class Core(Model):
         """Views the data. For training, it is checked here, once for all the epochs."""
         cdef Dataset dataset = Dataset()
         cdef cmlp_data *data = &dataset.view.data
-        cdef PyThreadState *released
-        cdef cmlp_status status
-        cdef Turn turn = self.take_turn(False)
-        try:
-            dataset.given = X, y, sample_weight
+        cdef Turn turn
+        given = dataset.given = X, y, sample_weight
+        with self.take_turn(False) as turn:
             dataset.owners = view_samples(
                 X, y, sample_weight, cmlp_get_config(self.network).inputs, &dataset.view
             )
             dataset.rows = data.x.rows
             if for_training:
-                released = self.release_gil_for(dataset.rows)
-                status = cmlp_check(self.network, turn.workspace, data)
-                self.conclude(released, status, turn, data, dataset.given)
+                self.release_gil_for(turn, dataset.rows)
+                self.conclude(turn, cmlp_check(self.network, turn.workspace, data), data, given)
                 data.checked = True
-            return dataset
-        finally:
-            self.turns.end(turn)
+        return dataset
 
     def _evaluate(self, Dataset dataset not None, bint with_gradient):
         """The loss, and its flat gradient or None."""
+        cdef const cmlp_data *data = &dataset.view.data
         cdef double loss
         cdef void *memory
-        cdef PyThreadState *released
         cdef cmlp_status status
-        cdef Turn turn = self.take_turn(False)
-        try:
+        cdef Turn turn
+        given = dataset.given
+        with self.take_turn(False) as turn:
             gradient = self.new_flat() if with_gradient else None
             memory = cnp.PyArray_DATA(gradient) if with_gradient else NULL
-            released = self.release_gil_for(dataset.rows)
-            status = cmlp_evaluate(self.network, turn.workspace, &dataset.view.data, &loss, memory)
-            self.conclude(released, status, turn, &dataset.view.data, dataset.given)
+            self.release_gil_for(turn, dataset.rows)
+            status = cmlp_evaluate(self.network, turn.workspace, data, &loss, memory)
+            self.conclude(turn, status, data, given)
             return loss, gradient
-        finally:
-            self.turns.end(turn)
 
-    def _fit_epoch(self, Dataset dataset not None, size_t batch_size, bint shuffle):
+    def _fit_epoch(self, Dataset dataset not None, size_t batch, bint shuffle, double multiplier):
+        """The rate's multiplier lasts for this turn only, so no other thread can use or save it."""
+        cdef const cmlp_data *data = &dataset.view.data
         cdef double loss
-        cdef PyThreadState *released
         cdef cmlp_status status
-        cdef Turn turn = self.take_turn(True)
-        try:
-            released = self.release_gil_for(dataset.rows)
-            status = cmlp_fit_epoch(
-                self.network, turn.workspace, &dataset.view.data, batch_size, shuffle, &loss
-            )
-            self.conclude(released, status, turn, &dataset.view.data, dataset.given)
+        cdef Turn turn
+        given = dataset.given
+        with self.take_turn(True) as turn:
+            check(cmlp_set_rate_multiplier(self.network, multiplier), f"{multiplier} from schedule")
+            self.release_gil_for(turn, dataset.rows)
+            status = cmlp_fit_epoch(self.network, turn.workspace, data, batch, shuffle, &loss)
+            cmlp_set_rate_multiplier(self.network, 1)
+            self.conclude(turn, status, data, given)
             return loss
-        finally:
-            self.turns.end(turn)
 
     def _fit_input_scaler(self, X):
         """Checks X, fills the inputs' scaler if it is empty, and returns the number of rows."""
         cdef cmlp_data data
         cdef bint is_sample
-        cdef PyThreadState *released
-        cdef cmlp_status status
-        cdef Turn turn = self.take_turn(True)
-        try:
-            memset(&data, 0, sizeof(data))
+        cdef Turn turn
+        memset(&data, 0, sizeof(data))
+        given = (X,)
+        with self.take_turn(True) as turn:
             _owner = view_inputs(X, cmlp_get_config(self.network).inputs, &data.x, &is_sample)
-            given = (X,)
-            released = self.release_gil_for(data.x.rows)
-            status = cmlp_fit_scalers(self.network, turn.workspace, &data)
-            self.conclude(released, status, turn, &data, given)
+            self.release_gil_for(turn, data.x.rows)
+            self.conclude(turn, cmlp_fit_scalers(self.network, turn.workspace, &data), &data, given)
             return data.x.rows
-        finally:
-            self.turns.end(turn)

@@ -34,15 +34,19 @@ cdef int check_file(cmlp_status status, int cause, object path, const char *miss
     return check(status)
 
 
+cdef str counted(size_t count, str noun):
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 cdef str shape_error(cmlp_status status, const cmlp_config *config, const cmlp_data *data,
                      tuple given):
     cdef size_t inputs = config.inputs, outputs = config.layers[config.layer_count - 1].units
-    shapes = [shape_of(values) for values in given]
+    shapes = [(inputs,) if is_event(values) else np.shape(values) for values in given]
     if status != CMLP_X_SHAPE:
         name, shape = ("y", shapes[1]) if status == CMLP_Y_SHAPE else ("sample_weight", shapes[2])
         return (
             f"{message(status)}; got {name} of shape {shape}, for x of shape {shapes[0]} "
-            f"({data.x.rows} samples) and {outputs} outputs"
+            f"({counted(data.x.rows, 'sample')}) and {counted(outputs, 'output')}"
         )
     remedy = ""
     if len(shapes[0]) == 1 and inputs == 1:
@@ -66,6 +70,11 @@ cdef int raise_for_data(cmlp_status status, const cmlp_network *network, Turn tu
     if status == CMLP_NO_ROWS:
         check(status, "none")
     found = f"{fault.value:.9g} in row {fault.row}"
+    if status == CMLP_BAD_SPARSE and given and is_event(given[0]):
+        raise ValueError(
+            f"expected input indices from 0 to {config.inputs - 1}; got {fault.value:.0f}. "
+            "To add inputs, see Network.grow"
+        )
     if status == CMLP_BAD_SPARSE:
         check(status, f"{found}, for {config.inputs} inputs")
     if status == CMLP_BAD_CLASS:

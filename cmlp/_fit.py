@@ -51,7 +51,7 @@ def fit(
 
     with closing(Progress(progress, epochs)) as bar:
         for _ in range(epochs):
-            history.loss.append(_run_epoch(network, training, batch, shuffle, next(multipliers)))
+            history.loss.append(network._fit_epoch(training, batch, shuffle, next(multipliers)))
             history.learning_rate.append(network.learning_rate or 0.0)
             if held_out is not None:
                 history.validation_loss.append(network._evaluate(held_out, False)[0])
@@ -61,16 +61,6 @@ def fit(
                 break
     history.best_epoch = best.restore()
     return history
-
-
-def _run_epoch(
-    network: Network, data: Dataset, batch: int, shuffle: bool, multiplier: float
-) -> float:
-    network._set_rate_multiplier(multiplier)
-    try:
-        return network._fit_epoch(data, batch, shuffle)
-    finally:
-        network._set_rate_multiplier(1.0)
 
 
 def _default_epochs(rows: int, batch: int) -> int:
@@ -109,10 +99,10 @@ def _multipliers(schedule: Schedule | None, first: int, losses: list[float]) -> 
         return itertools.repeat(1.0)
     if isinstance(schedule, PlateauDecay):
         return schedule.follow(losses)
-    if not callable(schedule):
+    if not callable(schedule) or isinstance(schedule, type):
         raise TypeError(
-            "expected schedule to be a function of the epoch, or a cmlp.StepDecay, "
-            f"cmlp.CosineDecay or cmlp.PlateauDecay; got {schedule!r}"
+            "expected schedule to be a function of the epoch, cmlp.StepDecay(...), "
+            f"cmlp.CosineDecay(...) or cmlp.PlateauDecay(...); got {schedule!r}"
         )
     return (number("the schedule's value", schedule(epoch)) for epoch in itertools.count(first))
 

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from cmlp._arrays import as_real_array
+from cmlp._arrays import copy_into
 
 if TYPE_CHECKING:
     from cmlp._typing import Array, Data
@@ -34,11 +32,7 @@ def assign(views: Sequence[Array], arrays: Sequence[Data], name: str) -> None:
             f"expected {name} to have one array per layer ({len(views)}); got {len(arrays)}"
         )
     for layer, (view, given) in enumerate(zip(views, arrays, strict=True)):
-        array = as_real_array(given, f"{name}[{layer}]")
-        if array.shape != view.shape:
-            raise ValueError(f"expected {name}[{layer}] of shape {view.shape}; got {array.shape}")
-        with np.errstate(over="ignore"):  # the network refuses what overflows
-            view[...] = array
+        copy_into(view, given, f"{name}[{layer}]")
 
 
 def read_only(array: Array) -> Array:

@@ -52,76 +52,57 @@ cdef class Model:
         cdef const char *name = encoded
         cdef cmlp_status status
         cdef int cause
-        turn = self.take_turn(False)
-        with nogil:
-            status = cmlp_save(self.network, name)
-            cause = errno
-        self.turns.end(turn)
-        check_file(status, cause, path, NULL)
+        with self.take_turn(False):
+            with nogil:
+                status = cmlp_save(self.network, name)
+                cause = errno
+            check_file(status, cause, path, NULL)
 
     def _to_bytes(self):
         cdef char *start
-        turn = self.take_turn(False)
-        try:
+        with self.take_turn(False):
             saved = PyBytes_FromStringAndSize(NULL, cmlp_saved_size(self.network))
             start = saved
             with nogil:
                 cmlp_save_bytes(self.network, start)
             return saved
-        finally:
-            self.turns.end(turn)
-
-    cdef int finish(self, Turn turn, cmlp_status status, object got=None) except -1:
-        self.turns.end(turn)
-        return check(status, got)
 
     def _restore(self, bytes saved not None):
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_restore(self.network, <char *>saved, len(saved)))
+        with self.take_turn(True):
+            check(cmlp_restore(self.network, <char *>saved, len(saved)))
 
     def _describe(self):
         """The settings, and how far training has come."""
-        turn = self.take_turn(False)
-        try:
+        with self.take_turn(False):
             return describe(self.network)
-        finally:
-            self.turns.end(turn)
 
     def _describe_scaler(self, bint targets):
         cdef cmlp_scaler scaler
-        turn = self.take_turn(False)
-        try:
+        with self.take_turn(False):
             scaler = (cmlp_get_target_scaler if targets else cmlp_get_input_scaler)(self.network)
             return describe_scaler(scaler, cmlp_get_config(self.network).dtype)
-        finally:
-            self.turns.end(turn)
 
     def _set_learning_rate(self, rate):
-        cdef double value = rate_from(rate)
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_set_learning_rate(self.network, value), repr(rate))
-
-    def _set_rate_multiplier(self, double multiplier):
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_set_rate_multiplier(self.network, multiplier), multiplier)
+        with self.take_turn(True):
+            got = "None, which only SGD takes" if rate is None else rate
+            check(cmlp_set_learning_rate(self.network, rate_from(rate)), got)
 
     def _set_weight_decay(self, double decay):
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_set_weight_decay(self.network, decay), decay)
+        with self.take_turn(True):
+            check(cmlp_set_weight_decay(self.network, decay), decay)
 
     def _set_frozen_layers(self, size_t count):
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_set_frozen_layers(self.network, count), count)
+        with self.take_turn(True):
+            check(cmlp_set_frozen_layers(self.network, count), count)
 
     def _grow(self, size_t inputs, size_t outputs):
-        turn = self.take_turn(True)
-        self.finish(turn, cmlp_grow(self.network, inputs, outputs))
+        with self.take_turn(True):
+            check(cmlp_grow(self.network, inputs, outputs))
 
     def reset_optimizer(self):
         """Clear the velocity, or Adam's moments and step count. The weights stay."""
-        turn = self.take_turn(True)
-        cmlp_reset_optimizer(self.network)
-        self.turns.end(turn)
+        with self.take_turn(True):
+            cmlp_reset_optimizer(self.network)
 
     cdef cnp.ndarray new_flat(self):
         cdef size_t count = cmlp_get_info(self.network).parameters
@@ -129,36 +110,24 @@ cdef class Model:
 
     def _get_flat(self, slot=None):
         """The parameters, or one slot of the optimizer's state."""
-        turn = self.take_turn(False)
-        try:
+        with self.take_turn(False):
             flat = self.new_flat()
             if slot is None:
                 cmlp_get_parameters(self.network, cnp.PyArray_DATA(flat))
             else:
                 check(cmlp_get_optimizer_slot(self.network, slot, cnp.PyArray_DATA(flat)))
             return flat
-        finally:
-            self.turns.end(turn)
 
     def _set_flat(self, values):
         cdef cmlp_status status
-        cdef cmlp_fault fault
         given = readable(values, "parameters")
-        turn = self.take_turn(True)
-        try:
+        with self.take_turn(True):
             flat = self.new_flat()
-            if np.shape(given) != np.shape(flat):
-                raise ValueError(
-                    f"expected parameters of shape {np.shape(flat)}; got {np.shape(given)}"
-                )
-            with np.errstate(over="ignore"):
-                flat[:] = given
+            copy_into(flat, given, "parameters")
             status = cmlp_set_parameters(self.network, cnp.PyArray_DATA(flat))
             if status != CMLP_OK:
-                fault = cmlp_last_fault(self.network, NULL)
-                check(status, f"{given[fault.column]} at flat index {fault.column}")
-        finally:
-            self.turns.end(turn)
+                index = cmlp_last_fault(self.network, NULL).column
+                check(status, f"{given[index]} at flat index {index}")
 
 
 cdef bytes encode_path(str path):

@@ -78,9 +78,17 @@ class Network(Core):
         self._create(_settings.flatten(sizes, locals()))
 
     def __repr__(self) -> str:
-        defaults = {**(Network.__init__.__kwdefaults__ or {}), "optimizer": SGD()}
-        shown = [f", {k}={v!r}" for k, v in self.settings.items() if v != defaults[k]]
+        shown = [f", {k}={v!r}" for k, v in self.settings.items() if v != _DEFAULTS[k]]
         return f"{type(self).__name__}({list(self.sizes)}{''.join(shown)})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """`net.dropout = 0.5` would otherwise be accepted, and do nothing."""
+        if name in _FIXED_SETTINGS:
+            raise AttributeError(
+                f"{name} is fixed when a network is made: make a new one, and assign it this "
+                "one's parameters. Only learning_rate, weight_decay and frozen_layers can change"
+            )
+        super().__setattr__(name, value)
 
     # ---- Training
 
@@ -110,7 +118,7 @@ class Network(Core):
             sample_weight: One per row or, except with softmax, one per output.
             validation: `(X, y)`, `(X, y, sample_weight)`, or the fraction of rows to hold out.
             patience: Stop after this many epochs without a lower loss (on the validation data, if
-                any). However the run ends, the best epoch is restored, optimizer included.
+                any). A run that does not raise ends back at the best epoch, optimizer included.
             schedule: Multiplies the rate: a `StepDecay`, `CosineDecay` or `PlateauDecay`, or any
                 function of the epoch, which counts from 0 over the network's whole life.
             callback: Called as `callback(network, history)` after each epoch. A true result stops.
@@ -339,6 +347,10 @@ class Network(Core):
         from cmlp._export_onnx import export_onnx
 
         export_onnx(self, path)
+
+
+_DEFAULTS = {**(Network.__init__.__kwdefaults__ or {}), "optimizer": SGD()}
+_FIXED_SETTINGS = {*_DEFAULTS, *vars(SGD()), *vars(Adam())} - {"learning_rate", "weight_decay"}
 
 
 def _rebuild(

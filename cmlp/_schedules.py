@@ -7,39 +7,48 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from cmlp._checks import integer, number
 
 
-def _fraction(name: str, value: float) -> float:
+def _check_fraction(name: str, value: float) -> None:
     if not 0 <= number(name, value) <= 1:
         raise ValueError(f"expected {name} from 0 to 1; got {value}")
-    return float(value)
 
 
+@dataclass(frozen=True)
 class StepDecay:
     """Multiply the rate by `factor` after every `every` epochs."""
 
-    def __init__(self, every: int, factor: float = 0.1) -> None:
-        self.every = integer("every", every, 1)
-        self.factor = _fraction("factor", factor)
+    every: int
+    factor: float = 0.1
+
+    def __post_init__(self) -> None:
+        integer("every", self.every, 1)
+        _check_fraction("factor", self.factor)
 
     def __call__(self, epoch: int) -> float:
         return self.factor ** (epoch // self.every)
 
 
+@dataclass(frozen=True)
 class CosineDecay:
     """Lower the rate along half a cosine, to `floor` times itself after `epochs` epochs."""
 
-    def __init__(self, epochs: int, floor: float = 0.01) -> None:
-        self.epochs = integer("epochs", epochs, 1)
-        self.floor = _fraction("floor", floor)
+    epochs: int
+    floor: float = 0.01
+
+    def __post_init__(self) -> None:
+        integer("epochs", self.epochs, 1)
+        _check_fraction("floor", self.floor)
 
     def __call__(self, epoch: int) -> float:
         wave = (1 + math.cos(math.pi * min(epoch / self.epochs, 1))) / 2
         return self.floor + (1 - self.floor) * wave
 
 
+@dataclass(frozen=True)
 class PlateauDecay:
     """Multiply the rate by `factor` whenever `patience` epochs pass without a better loss.
 
@@ -47,10 +56,14 @@ class PlateauDecay:
     loss is better if it beats the best so far by the fraction `threshold`.
     """
 
-    def __init__(self, patience: int = 3, factor: float = 0.5, threshold: float = 1e-4) -> None:
-        self.patience = integer("patience", patience, 1)
-        self.factor = _fraction("factor", factor)
-        self.threshold = _fraction("threshold", threshold)
+    patience: int = 3
+    factor: float = 0.5
+    threshold: float = 1e-4
+
+    def __post_init__(self) -> None:
+        integer("patience", self.patience, 1)
+        _check_fraction("factor", self.factor)
+        _check_fraction("threshold", self.threshold)
 
     def follow(self, losses: Sequence[float]) -> Iterator[float]:
         """The multiplier for each epoch, given a list that gains that epoch's loss in between."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -123,11 +124,9 @@ def _optimizer(optimizer: object) -> SGD | Adam | Optimizer:
 
 
 def _dtype_name(dtype: Any) -> str:
-    try:
-        name = None if dtype is None else np.dtype(dtype).name
-    except TypeError:
-        name = dtype
-    return choice("dtype", name, _core.DTYPES)  # type: ignore[return-value]
+    with suppress(TypeError, ValueError, SyntaxError):  # what NumPy cannot read is refused below
+        dtype = None if dtype is None else np.dtype(dtype).name
+    return choice("dtype", dtype, _core.DTYPES)
 
 
 def _fresh_seed() -> int:

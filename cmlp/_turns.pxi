@@ -3,6 +3,8 @@
 cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals"()  # leaves any exception set, for `check`
     unsigned long PyThread_get_thread_ident()
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *)
 
 cdef extern from "<time.h>" nogil:
     const int TIME_UTC
@@ -12,16 +14,16 @@ cdef extern from "<time.h>" nogil:
 
 cdef double SECONDS_BETWEEN_POLLS = 0.03  # taking the GIL can cost milliseconds
 cdef double SECONDS_BETWEEN_TRIES = 0.0001
-cdef unsigned long forks = 0
+cdef unsigned long forks = 0, forking_thread = 0  # the one thread that lived through the last fork
 
 
-def _count_fork():
-    global forks
-    forks += 1
+def _note_fork():
+    global forks, forking_thread
+    forks, forking_thread = forks + 1, PyThread_get_thread_ident()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_count_fork)
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 cdef cmlp_bool was_interrupted(void *last_poll) noexcept nogil:
@@ -38,12 +40,24 @@ cdef cmlp_bool was_interrupted(void *last_poll) noexcept nogil:
 @cython.final
 @cython.auto_pickle(False)
 cdef class Turn:
-    """One thread's use of a network, with the workspace for it. Turns are reused."""
+    """One thread's use of a network, with the workspace for it. Turns are reused.
 
+    A `with` block ends the turn. Calls that count nanoseconds use `Turns.end` instead.
+    """
+
+    cdef void *lock  # the Turns that own this
     cdef cmlp_workspace *workspace
+    cdef PyThreadState *released  # set while the thread is without the GIL
     cdef double last_poll
     cdef bint taken, writes
     cdef unsigned long thread, forks
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_exception):
+        if self.taken:
+            (<Turns>self.lock).end(self)
 
     def __dealloc__(self):
         cmlp_destroy_workspace(self.workspace)
@@ -58,9 +72,10 @@ cdef class Turns:
     cdef const cmlp_network *network
     cdef list turns, queue
     cdef Py_ssize_t busy
+    cdef unsigned long forks
 
     def __cinit__(self):
-        self.turns, self.queue = [], []
+        self.turns, self.queue, self.forks = [], [], forks
 
     cdef inline Turn take(self, bint writes):
         cdef Turn turn
@@ -77,14 +92,24 @@ cdef class Turns:
         turn.taken = False
         self.busy -= 1
 
+    cdef int forget_lost_threads(self) except -1:
+        """After a fork, the turns and places in the queue of the other threads would never end."""
+        cdef Turn turn
+        for turn in self.turns[:]:
+            if turn.taken and turn.forks != forks and turn.thread != forking_thread:
+                if turn.writes:
+                    raise RuntimeError("the process was forked while a thread trained this network")
+                turn.workspace = NULL  # it may be half built, so it is neither reused nor freed
+                self.end(turn)
+                self.turns.remove(turn)
+        self.queue = [ticket for ticket in self.queue if ticket[0] == forks]
+        self.forks = forks
+        return 0
+
     cdef bint must_wait(self, bint writes, bint behind_others) except -1:
         cdef Turn other
         cdef bint blocked = False, nested = False
         for other in self.turns:
-            if other.taken and other.forks != forks and other.thread != PyThread_get_thread_ident():
-                if other.writes:
-                    raise RuntimeError("the process was forked while a thread trained this network")
-                self.end(other)
             blocked |= other.taken and (writes or other.writes)
             nested |= other.taken and other.thread == PyThread_get_thread_ident()
         if blocked and nested:
@@ -93,8 +118,10 @@ cdef class Turns:
 
     cdef Turn wait(self, bint writes):
         cdef Turn turn
+        if self.forks != forks:
+            self.forget_lost_threads()
         ticket = (forks, object())
-        self.queue = [waiting for waiting in self.queue if waiting[0] == forks] + [ticket]
+        self.queue.append(ticket)
         try:
             while True:
                 turn = self.free_turn()
@@ -110,6 +137,7 @@ cdef class Turns:
             if not turn.taken:
                 return turn
         turn = Turn()
+        turn.lock = <void *>self
         check(cmlp_create_workspace(self.network, &turn.workspace))
         cmlp_set_interrupt(self.network, turn.workspace, was_interrupted, &turn.last_poll)
         self.turns.append(turn)

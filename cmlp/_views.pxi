@@ -3,6 +3,10 @@
 #
 # Each function returns the object that owns the memory, which must outlive the view.
 
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object, void *on_overflow) except? -1  # NULL clips
+
+
 cdef int element_type(cnp.ndarray array) noexcept:
     """The array's cmlp_type, or -1 if C cannot read it as it is."""
     cdef int number = cnp.PyArray_TYPE(array)
@@ -46,6 +50,33 @@ cdef inline void view_array(cnp.ndarray array, bint is_row, cmlp_matrix *view) n
         view.columns, view.column_stride = shape[axes - 1], strides[axes - 1]
 
 
+cdef inline bint is_real_scalar(object value) noexcept:
+    if isinstance(value, (int, float, cnp.floating, cnp.unsignedinteger)):
+        return True
+    return isinstance(value, cnp.signedinteger) and not cnp.is_timedelta64_object(value)
+
+
+cdef inline double as_double(object scalar) except? -1:
+    """An integer beyond float64 becomes infinite, which the C library then refuses."""
+    try:
+        return scalar
+    except OverflowError:
+        return INFINITY
+
+
+cdef double lone_number(object value) except? -1:
+    """For the rarer kinds: NumPy's booleans, arrays without axes, fractions."""
+    array = as_real_array(value, "x")
+    if array.ndim:
+        raise TypeError
+    return array
+
+
+cdef inline bint is_event(object x) except -1:
+    """Whether this is one sparse sample, {index: value}. SciPy's DOK matrices are dicts too."""
+    return type(x) is dict or (isinstance(x, dict) and not is_sparse(x))
+
+
 cdef object view_dict(dict event, size_t inputs, cmlp_matrix *view):
     cdef Py_ssize_t count = len(event), k = 0
     cdef bytes memory = PyBytes_FromStringAndSize(NULL, 16 * count + 24)
@@ -53,10 +84,12 @@ cdef object view_dict(dict event, size_t inputs, cmlp_matrix *view):
     cdef int64_t *indices = starts + 2
     cdef double *values = <double *>(indices + count)
     for index, value in event.items():
+        if k == count:  # a key's or value's own code has changed the dict
+            raise RuntimeError("the sparse sample changed while it was read")
         try:
-            indices[k] = PyNumber_AsSsize_t(index, OverflowError)
-            values[k] = value if is_real_scalar(value) else as_real_array(value, "x").item()
-        except (TypeError, ValueError, OverflowError):
+            indices[k] = PyNumber_AsSsize_t(index, NULL)
+            values[k] = as_double(value) if is_real_scalar(value) else lone_number(value)
+        except (TypeError, ValueError):
             raise TypeError(
                 f"expected a sparse sample as {{input index: number}}; got {index!r}: {value!r}. "
                 "For features with names, see cmlp.river"
@@ -82,7 +115,7 @@ cdef object view_sparse(object matrix, cmlp_matrix *view):
 
 cdef inline object view_inputs(object x, size_t inputs, cmlp_matrix *view, bint *is_sample):
     if not cnp.PyArray_CheckExact(x) and type(x) is not list:
-        if isinstance(x, dict):
+        if is_event(x):
             is_sample[0] = True
             return view_dict(x if type(x) is dict else dict(x), inputs, view)
         if is_sparse(x):
@@ -94,19 +127,12 @@ cdef inline object view_inputs(object x, size_t inputs, cmlp_matrix *view, bint 
     return array
 
 
-cdef inline bint is_real_scalar(object value) noexcept:
-    return isinstance(value, (int, float, cnp.signedinteger, cnp.unsignedinteger, cnp.floating))
-
-
 cdef inline object view_targets(
     object values, str name, bint is_sample, cmlp_matrix *view, double *scalar
 ):
     """For y and sample_weight. One sample's lone number is kept in `scalar`."""
     if is_sample and is_real_scalar(values):
-        try:
-            scalar[0] = values
-        except OverflowError:
-            scalar[0] = INFINITY
+        scalar[0] = as_double(values)
         view[0] = cmlp_dense(scalar, CMLP_FLOAT64, 1, 1)
         return None
     cdef cnp.ndarray array = readable(values, name)
@@ -161,6 +187,8 @@ cdef void *writable(object out, size_t rows, size_t columns, bint is_sample, cml
             f"got a {flags}{out.dtype} array of shape {out.shape}"
         )
     for source in sources:
+        if type(source) is tuple:  # the arrays of a sparse matrix, with the values last
+            source = (<tuple>source)[2]
         if cnp.PyArray_Check(source) and may_overlap(array, <cnp.ndarray>source):
             if np.shares_memory(array, source):
                 raise ValueError("expected out to have memory of its own; it overlaps the data")
