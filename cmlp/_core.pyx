@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, embedsignature=False, binding=False
+# cython: language_level=3, auto_pickle=False, binding=False, autotestdict=False
 """The calls that take data: arrays in, a status out. `Network` is built on `Core`."""
 
 cimport cython

@@ -26,10 +26,37 @@ cdef int element_type(cnp.ndarray array) noexcept:
     return signed_type + (not cnp.PyTypeNum_ISSIGNED(number))
 
 
+cdef inline bint is_real_scalar(object value) noexcept:
+    if isinstance(value, (int, float, cnp.floating, cnp.unsignedinteger)):
+        return True
+    return isinstance(value, cnp.signedinteger) and not cnp.is_timedelta64_object(value)
+
+
+cdef inline double as_double(object scalar) except? -1:
+    """An integer beyond float64 becomes infinite, which the C library then refuses."""
+    try:
+        return scalar
+    except OverflowError:
+        return INFINITY
+
+
+cdef cnp.ndarray from_plain_numbers(list values):
+    """One sample as a list of floats and ints, several times sooner than NumPy; or else None."""
+    cdef Py_ssize_t count = len(values), i
+    cdef cnp.ndarray array = new_result(1, count, True, CMLP_FLOAT64)
+    for i in range(count):
+        value = values[i]
+        if type(value) is not float and type(value) is not int:
+            return None
+        (<double *>cnp.PyArray_DATA(array))[i] = as_double(value)
+    return array
+
+
 cdef inline cnp.ndarray readable(object values, str name):
     if cnp.PyArray_CheckExact(values) and element_type(<cnp.ndarray>values) >= 0:
         return <cnp.ndarray>values
-    return as_real_array(values, name)
+    array = from_plain_numbers(<list>values) if type(values) is list else None
+    return as_real_array(values, name) if array is None else array
 
 
 cdef inline void view_array(cnp.ndarray array, bint is_row, cmlp_matrix *view) noexcept:
@@ -48,20 +75,6 @@ cdef inline void view_array(cnp.ndarray array, bint is_row, cmlp_matrix *view) n
         view.rows, view.row_stride = shape[0], strides[0]
     if axes == 2 or (axes == 1 and is_row):
         view.columns, view.column_stride = shape[axes - 1], strides[axes - 1]
-
-
-cdef inline bint is_real_scalar(object value) noexcept:
-    if isinstance(value, (int, float, cnp.floating, cnp.unsignedinteger)):
-        return True
-    return isinstance(value, cnp.signedinteger) and not cnp.is_timedelta64_object(value)
-
-
-cdef inline double as_double(object scalar) except? -1:
-    """An integer beyond float64 becomes infinite, which the C library then refuses."""
-    try:
-        return scalar
-    except OverflowError:
-        return INFINITY
 
 
 cdef double lone_number(object value) except? -1:
