@@ -1,0 +1,109 @@
+"""Defaults that learn: no test here gives a learning rate."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.model_selection import train_test_split
+
+from cmlp import Network
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def accuracy(net, x, labels):
+    return np.mean(net.predict(x).argmax(axis=1) == labels)
+
+
+def explained(net, x, y):
+    return 1 - np.mean((net.predict(x)[:, 0] - y) ** 2) / np.var(y)
+
+
+@pytest.mark.parametrize("output", ["linear", "sigmoid"])
+@pytest.mark.parametrize("hidden", ["relu", "tanh"])
+@pytest.mark.parametrize("batch_size", [1, 32])
+def test_xor_is_learned_from_nine_seeds_in_ten(batch_size, hidden, output):
+    x, y, learned = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0]), 0
+    for seed in range(30):
+        net = Network([2, 8, 1], hidden=hidden, output=output, seed=seed)
+        net.fit(x, y, epochs=2000, batch_size=batch_size)
+        learned += abs(net.predict(x)[:, 0] - y).max() < 0.4
+    assert learned >= 27
+
+
+@pytest.mark.parametrize("batch_size", [1, 32, "full"])
+@pytest.mark.parametrize("seed", range(3))
+def test_digits(seed, batch_size):
+    digits = load_digits()
+    x, x_test, y, y_test = train_test_split(digits.data / 16, digits.target, random_state=seed)
+    net = Network([64, 64, 10], output="softmax", seed=seed)
+    net.fit(x, y, batch_size=batch_size)
+    assert accuracy(net, x_test, y_test) >= 0.96
+    net.partial_fit(x, y)
+    assert accuracy(net, x_test, y_test) >= 0.96
+
+
+@pytest.fixture(scope="module")
+def fashion():
+    try:
+        return runpy.run_path(EXAMPLES / "fashion_data.py")["load"]()
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def scaled_fashion(fashion):
+    x, y, x_test, y_test = fashion
+    return x / np.float32(255), y, x_test / np.float32(255), y_test
+
+
+def clothes_classifier():
+    return Network([784, 128, 10], output="softmax", seed=0, threads=1)
+
+
+def test_fashion_after_one_online_pass(scaled_fashion):
+    x, y, *test = scaled_fashion
+    net = clothes_classifier()
+    net.partial_fit(x, y)
+    assert accuracy(net, *test) >= 0.82
+
+
+def test_fashion_after_ten_epochs_and_then_online_steps(scaled_fashion):
+    x, y, *test = scaled_fashion
+    net = clothes_classifier()
+    net.fit(x, y, epochs=10, batch_size=100)
+    fitted = accuracy(net, *test)
+    assert fitted >= 0.865
+    for start in range(0, 5000, 1000):
+        for row in range(start, start + 1000):
+            net.step(x[row], y[row])
+        assert accuracy(net, *test) >= fitted - 0.03
+
+
+@pytest.mark.parametrize("batch_size", [1, 32])
+def test_raw_pixels_learn(fashion, batch_size):
+    x, y, *test = fashion
+    net = clothes_classifier()
+    net.partial_fit(x, y, batch_size=batch_size)
+    assert accuracy(net, *test) >= 0.7
+
+
+@pytest.mark.parametrize("trainer", ["fit", "partial_fit"])
+def test_large_prices_name_the_scaling_option_and_then_learn(trainer):
+    random = np.random.default_rng(0)
+    area, rooms, year = (houses := random.uniform([40, 1, 1900], [300, 8, 2020], (3000, 3))).T
+    prices = 2000 * area + 15000 * rooms + 20 * (year - 1960) ** 2 + random.normal(0, 2e4, 3000)
+    with pytest.raises(ValueError, match="scale_targets"):
+        getattr(Network([3, 32, 1], seed=0), trainer)(houses, prices)
+    net = Network([3, 32, 1], scale="standard", scale_targets=True, seed=0)
+    getattr(net, trainer)(houses[:2000], prices[:2000])
+    assert explained(net, houses[2000:], prices[2000:]) >= 0.9
+
+
+def test_targets_in_the_hundreds_learn_unscaled():
+    x, y = load_diabetes(return_X_y=True)
+    net = Network([10, 32, 1], scale="standard", seed=0)
+    net.fit(x[:350], y[:350])
+    assert explained(net, x[350:], y[350:]) >= 0.4
