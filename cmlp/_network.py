@@ -120,7 +120,8 @@ class Network(Core):
             patience: Stop after this many epochs without a lower loss (on the validation data, if
                 any). A run that does not raise ends back at the best epoch, optimizer included.
             schedule: Multiplies the rate: a `StepDecay`, `CosineDecay` or `PlateauDecay`, or any
-                function of the epoch, which counts from 0 over the network's whole life.
+                function of the epoch, which counts from 0 over the network's whole life. It is
+                asked before each epoch, so if it fails the earlier epochs stand.
             callback: Called as `callback(network, history)` after each epoch. A true result stops.
             progress: Whether to show a bar (needs tqdm). By default, only once a run in a terminal
                 or notebook has taken a second.

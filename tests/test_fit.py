@@ -161,6 +161,12 @@ def test_schedules_multiply_the_rate(net, data, rate, schedule, multipliers):
     assert net.learning_rate == pytest.approx(rates[0])
 
 
+def test_a_schedule_that_turns_negative_keeps_the_earlier_epochs(net, data):
+    with pytest.raises(ValueError, match=r"got -0\.5 from schedule"):
+        net.fit(*data, epochs=9, schedule=lambda epoch: 1 - epoch / 2)
+    assert net.epochs == 3
+
+
 def test_a_plateau_lowers_the_rate_and_is_forgotten_after_the_call(net, data):
     x, y = data
     for _ in range(2):

@@ -1,9 +1,11 @@
-"""The reference's derivatives against finite differences, and its steps against sums by hand."""
+"""The reference's derivatives against finite differences, and its steps against PyTorch's."""
+
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
 from reference import dropout_mask, random_at
-from support import HIDDEN, OUTPUTS_AND_LOSSES, make_data, twins
+from support import HIDDEN, OPTIMIZERS, OUTPUTS_AND_LOSSES, make_data, twins
 
 import cmlp
 
@@ -57,6 +59,36 @@ def test_two_steps_by_hand(optimizer, expected):
     _, reference = twins([1, 1], optimizer=optimizer, init="he")
     reference.partial_fit(np.zeros((2, 1)), np.full(2, -1))
     assert reference.parameters[1] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_run_matches_pytorch(name):
+    torch = pytest.importorskip("torch")
+    by, nn = OPTIMIZERS[name], torch.nn
+    hidden = ["leaky_relu", "silu", "softplus"]
+    net, reference = twins(
+        [3, 4, 4, 4, 2], hidden=hidden, loss="huber", optimizer=by, weight_decay=0.1, clip_norm=0.9
+    )
+    units = [nn.LeakyReLU(), nn.SiLU(), nn.Softplus(), nn.Identity()]
+    layers = [nn.Linear(*pair) for pair in pairwise(net.sizes)]
+    model = nn.Sequential(*chain(*zip(layers, units, strict=True))).double()
+    parameters = list(model.parameters())
+    nn.utils.vector_to_parameters(torch.tensor(reference.parameters), parameters)
+    if name == "adam":
+        kind, settings = torch.optim.Adam, {"betas": (by.beta1, by.beta2), "eps": by.epsilon}
+    else:
+        kind, settings = torch.optim.SGD, {"momentum": by.momentum, "nesterov": by.nesterov}
+    optimizer = kind(parameters, by.learning_rate, weight_decay=0.1, **settings)
+
+    for seed in range(20):
+        x, y = make_data(net, 3, seed=seed)
+        optimizer.zero_grad()
+        outputs = model(torch.tensor(x).double())
+        loss = nn.functional.huber_loss(outputs, torch.tensor(y).double(), reduction="sum") / 3
+        loss.backward()
+        nn.utils.clip_grad_norm_(parameters, 0.9)
+        optimizer.step()
+        assert reference.step(x, y) == pytest.approx(loss.item(), rel=1e-12)
 
 
 def test_the_generator_is_splitmix64():

@@ -79,7 +79,7 @@ def test_constant_and_rare_columns_do_not_blow_up(trainer, kind, dtype):
     getattr(net, trainer)(x, np.full(5000, 0.3))
     assert net.scaler.factor[0] == net.target_scaler.factor[0] == 1
     assert net.scaler.factor[1] == pytest.approx(10 if kind == "maxabs" else 1)
-    assert abs(scaled(net, x)).max() <= 16.001
+    assert abs(scaled(net, x)).max() == pytest.approx(16 if kind == "standard" else 1)
     assert net.predict(x[0]) == pytest.approx(0.3, abs=0.01)
 
 
