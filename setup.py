@@ -1,41 +1,85 @@
-"""Builds the C library into the one extension module. All else is in pyproject.toml."""
+"""Builds the extension modules, with the C library inside `_core`. See also pyproject.toml."""
 
 import os
+import shutil
+import subprocess
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from glob import glob
+from pathlib import Path
+from typing import Any
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
 
 # The last two flags only let plain loops vectorise; no result changes with them.
 FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 
+# clang-cl's headers may hide the intrinsics that the command line does not enable. These flags go
+# to the files in csrc/targets/ of that name alone, which run only on a CPU that suits them.
+CLANG_CL_TARGETS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 
-class BuildExtension(build_ext):
-    def build_extension(self, extension: Extension) -> None:
-        extension.extra_compile_args = [*FLAGS, "-g0", "-fvisibility=hidden", "-pthread"]
-        extension.extra_link_args = ["-pthread"]
+
+class BuildExtensions(build_ext):
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            self.use_clang_cl()
+        else:
+            self.set_flags([*FLAGS, "-g0", "-fvisibility=hidden", "-pthread"], ["-pthread"])
+            self.compile_in_parallel({})
+        super().build_extensions()
+
+    def use_clang_cl(self) -> None:
+        """Microsoft's compiler has no vector extensions. Its headers and linker are still used."""
+        clang = shutil.which("clang-cl")
+        if clang is None:
+            raise PlatformError("expected clang-cl on the PATH: install LLVM, or use a cmlp wheel")
+        self.compiler.initialize()
+        self.compiler.cc = clang
+        self.compiler.compile_options.remove("/GL")
+        # The test of the CPU's features is in Clang's runtime library.
+        question = [clang, "/clang:--rtlib=compiler-rt", "/clang:-print-libgcc-file-name"]
+        runtime = subprocess.check_output(question, text=True).strip()
+        self.set_flags([f"/clang:{flag}" for flag in FLAGS], [runtime])
+        self.compile_in_parallel(CLANG_CL_TARGETS)
+
+    def set_flags(self, compiling: list[str], linking: list[str]) -> None:
+        for extension in self.extensions:
+            extension.extra_compile_args, extension.extra_link_args = compiling, linking
+
+    def compile_in_parallel(self, flags_by_target: dict[str, list[str]]) -> None:
         compile_serially = self.compiler.compile
 
-        def compile_in_parallel(sources: list[str], **options: object) -> list[str]:
+        def compile_all(sources: list[str], extra_postargs: list[str], **options: Any) -> list[str]:
+            def compile_one(source: str) -> str:
+                flags = extra_postargs + flags_by_target.get(Path(source).stem.split("_")[0], [])
+                return compile_serially([source], extra_postargs=flags, **options)[0]
+
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                return list(pool.map(lambda one: compile_serially([one], **options)[0], sources))
+                return list(pool.map(compile_one, sources))
 
-        self.compiler.compile = compile_in_parallel
-        super().build_extension(extension)
+        self.compiler.compile = compile_all
 
 
-core = Extension(
-    "cmlp._core",
-    sources=["cmlp/_core.pyx", *sorted(glob("csrc/**/*.c", recursive=True))],
-    depends=sorted(glob("csrc/**/*.h", recursive=True)),
-    include_dirs=["csrc", numpy.get_include()],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-)
+def module(name: str, c_files: Sequence[str] = (), headers: Sequence[str] = ()) -> Extension:
+    return Extension(
+        f"cmlp.{name}",
+        sources=[f"cmlp/{name}.pyx", *c_files],
+        depends=[*headers],
+        include_dirs=["csrc", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    )
+
+
+def library_files(pattern: str) -> list[str]:
+    return sorted(path.as_posix() for path in Path("csrc").rglob(pattern))
+
+
+modules = [module("_core", library_files("*.c"), library_files("*.h")), module("_stream")]
 
 setup(
-    ext_modules=cythonize([core], build_dir="build/cython"),
-    cmdclass={"build_ext": BuildExtension},
+    ext_modules=cythonize(modules, build_dir="build/cython"),
+    cmdclass={"build_ext": BuildExtensions},
 )

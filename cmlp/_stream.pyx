@@ -1,0 +1,222 @@
+# cython: language_level=3, binding=False
+"""Turns River's dicts into rows, and remembers the recent ones.
+
+A sample is an array of doubles: its target, its weight, then a (column, value) pair a feature.
+Only what was present is stored, so old samples stay valid as columns are added.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython cimport array
+from libc.math cimport fabs, isnan
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+import array
+import reprlib
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    TARGET, WEIGHT, FIRST_PAIR
+    NO_FLAG = -1
+
+cdef double LARGEST = 1e30  # so that the difference of two values fits a float32
+cdef array.array DOUBLES = array.array("d")
+cdef tuple NUMBERS = (Real, np.bool_, Decimal)
+
+
+cdef inline bint is_number(value) except -1:
+    return isinstance(value, (float, int)) or isinstance(value, NUMBERS)
+
+
+cdef inline bint is_usable(value) except -1:
+    try:
+        return is_number(value) and fabs(value) <= LARGEST
+    except OverflowError:
+        return False
+
+
+cdef inline bint is_missing(value) except -1:
+    return value is None or (is_number(value) and not isinstance(value, int) and isnan(value))
+
+
+cdef refusal(str what, value, str advice=""):
+    shown = reprlib.repr(value)
+    if is_number(value):
+        return ValueError(f"expected {what} to be finite and within +-{LARGEST:g}; got {shown}")
+    return TypeError(f"expected {what} to be a number; got {shown}{advice}")
+
+
+cdef inline double checked(str what, value) except? -1:
+    if not is_usable(value):
+        raise refusal(what, value)
+    return value
+
+
+cdef inline uint64_t scramble(uint64_t z) noexcept:
+    """SplitMix64's output for the counter z."""
+    z *= 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return z ^ (z >> 31)
+
+
+cdef inline cnp.ndarray new_doubles(int axes, cnp.npy_intp *shape):
+    return cnp.PyArray_SimpleNew(axes, shape, cnp.NPY_DOUBLE)
+
+
+cdef inline double *doubles_of(cnp.ndarray values) noexcept:
+    return <double *>cnp.PyArray_DATA(values)
+
+
+@cython.final
+cdef class Stream:
+    """The features seen so far, and the last `window` samples.
+
+    If it `imputes`, a missing feature takes its recent mean, and from the first time that it is
+    missing it has a second column, its flag, which is 1 where it is present. Otherwise it is 0.
+    """
+
+    cdef readonly dict columns  # of each feature's value
+    cdef array.array defaults, counts, flags  # one entry a column
+    cdef Py_ssize_t unflagged  # how many features have no flag
+    cdef list recent  # a ring
+    cdef uint64_t seed, seen
+    cdef Py_ssize_t window, replay
+    cdef bint imputes
+
+    def __init__(self, Py_ssize_t window, Py_ssize_t replay, bint imputes, uint64_t seed):
+        self.window, self.replay, self.imputes, self.seed = window, replay, imputes, scramble(seed)
+        self.columns, self.recent = {}, []
+        self.defaults, self.counts, self.flags = DOUBLES[:], DOUBLES[:], array.array("q")
+
+    @property
+    def width(self):
+        return len(self.defaults)
+
+    # ---- From dicts to samples
+
+    cdef array.array read(self, x, list unknown):
+        """Checks x and changes nothing. Features without a column go to `unknown`, if given."""
+        if type(x) is not dict:
+            if not hasattr(x, "items"):
+                raise TypeError(f"expected x to be a dict of features; got {reprlib.repr(x)}")
+            x = dict(x.items())
+        cdef array.array sample = array.clone(DOUBLES, FIRST_PAIR + 2 * len(<dict>x), False)
+        cdef Py_ssize_t end = FIRST_PAIR
+        for name, value in (<dict>x).items():
+            if not is_usable(value):
+                if is_missing(value):
+                    continue
+                advice = ". Encode it first, as river.preprocessing.OneHotEncoder does"
+                raise refusal(f"feature {name!r}", value, advice)
+            column = self.columns.get(name)
+            if column is not None:
+                sample.data.as_doubles[end] = <Py_ssize_t>column
+                sample.data.as_doubles[end + 1] = value
+                end += 2
+            elif unknown is not None:
+                unknown.append((name, float(value)))
+        if end < len(sample):
+            array.resize(sample, end)
+        return sample
+
+    def admit(self, x, target, weight):
+        """Checks a sample, then adds the columns that it needs, and returns it."""
+        cdef double y = checked("y", target), w = checked("w", weight)
+        cdef list unknown = []
+        cdef array.array sample = self.read(x, unknown)
+        sample.data.as_doubles[TARGET], sample.data.as_doubles[WEIGHT] = y, w
+        if unknown:
+            self.add_features(sample, unknown)
+        if self.imputes and self.count_unflagged(sample) < self.unflagged:
+            self.flag_missing(sample)
+        if not len(self.defaults):
+            self.add_column(0)  # A network needs an input, even if it is constant.
+        return sample
+
+    cdef Py_ssize_t add_column(self, double default) except -1:
+        self.defaults.append(default)
+        self.counts.append(0)
+        self.flags.append(NO_FLAG)
+        return len(self.defaults) - 1
+
+    cdef add_features(self, array.array sample, list features):
+        # Sorted, so that the order of a dict never matters; by repr, as names may be of any type.
+        for name, value in sorted(features, key=repr):
+            self.columns[name] = self.add_column(value if self.imputes else 0)
+            sample.fromlist([self.columns[name], value])
+        self.unflagged += len(features)
+
+    cdef inline Py_ssize_t count_unflagged(self, array.array sample):
+        cdef Py_ssize_t k, count = 0
+        for k in range(FIRST_PAIR, len(sample), 2):
+            count += self.flags.data.as_longlongs[<Py_ssize_t>sample.data.as_doubles[k]] == NO_FLAG
+        return count
+
+    cdef flag_missing(self, array.array sample):
+        cdef Py_ssize_t column, flag
+        cdef set present = set(sample[FIRST_PAIR::2])
+        for column in self.columns.values():
+            if self.flags.data.as_longlongs[column] == NO_FLAG and column not in present:
+                flag = self.add_column(0)
+                self.flags.data.as_longlongs[column] = flag
+                self.unflagged -= 1
+
+    def remember(self, array.array sample not None):
+        """Keeps a sample from `admit`, once it has been learned."""
+        cdef Py_ssize_t k, column
+        cdef double *means = self.defaults.data.as_doubles
+        cdef double *counts = self.counts.data.as_doubles
+        if self.imputes:
+            for k in range(FIRST_PAIR, len(sample), 2):
+                column = <Py_ssize_t>sample.data.as_doubles[k]
+                counts[column] = min(counts[column] + 1, self.window)
+                means[column] += (sample.data.as_doubles[k + 1] - means[column]) / counts[column]
+        if len(self.recent) == self.window:
+            self.recent[self.seen % self.window] = sample
+        elif self.replay:
+            self.recent.append(sample)
+        self.seen += 1
+
+    # ---- From samples to rows
+
+    cdef inline void write(self, array.array sample, double *row):
+        cdef Py_ssize_t k, column
+        cdef long long *flags = self.flags.data.as_longlongs
+        memcpy(row, self.defaults.data.as_doubles, len(self.defaults) * sizeof(double))
+        for k in range(FIRST_PAIR, len(sample), 2):
+            column = <Py_ssize_t>sample.data.as_doubles[k]
+            row[column] = sample.data.as_doubles[k + 1]
+            if flags[column] != NO_FLAG:
+                row[flags[column]] = 1
+
+    def row(self, x):
+        """x as one row, without the features that have never been learned."""
+        cdef array.array sample = self.read(x, None)
+        cdef cnp.npy_intp width = len(self.defaults)
+        cdef cnp.ndarray row = new_doubles(1, &width)
+        self.write(sample, doubles_of(row))
+        return row
+
+    def batch(self, array.array sample not None):
+        """The inputs, targets and weights of a sample from `admit`, and of `replay` recent ones."""
+        cdef Py_ssize_t i, rows = 1 + min(self.replay, len(self.recent))
+        cdef cnp.npy_intp[2] shape = [rows, len(self.defaults)]
+        cdef cnp.ndarray inputs = new_doubles(2, shape)
+        cdef cnp.ndarray targets = new_doubles(1, shape), weights = new_doubles(1, shape)
+        for i in range(rows):
+            if i:
+                sample = self.draw(self.seen * self.replay + i)
+            self.write(sample, doubles_of(inputs) + i * shape[1])
+            doubles_of(targets)[i] = sample.data.as_doubles[TARGET]
+            doubles_of(weights)[i] = sample.data.as_doubles[WEIGHT]
+        return inputs, targets, weights
+
+    cdef inline array.array draw(self, uint64_t number):
+        return self.recent[scramble(self.seed + number) % <uint64_t>len(self.recent)]
