@@ -1,5 +1,5 @@
-# cython: language_level=3, binding=False
-"""Turns River's dicts into rows, and remembers the recent ones.
+# cython: language_level=3, binding=False, cdivision=True
+"""Feeds a network from River's dicts: each sample as it comes, and recent ones again.
 
 A sample is an array of doubles: its target, its weight, then a (column, value) pair a feature.
 Only what was present is stored, so old samples stay valid as columns are added.
@@ -24,6 +24,7 @@ cnp.import_array()
 cdef enum:
     TARGET, WEIGHT, FIRST_PAIR
     NO_FLAG = -1
+    REPLAY_PERIOD = 8  # samples. A row costs far less in a large batch than alone.
 
 cdef double LARGEST = 1e30  # so that the difference of two values fits a float32
 cdef array.array DOUBLES = array.array("d")
@@ -76,28 +77,54 @@ cdef inline double *doubles_of(cnp.ndarray values) noexcept:
 
 @cython.final
 cdef class Stream:
-    """The features seen so far, and the last `window` samples.
+    """The features seen so far, the last `window` samples, and the network that learns them.
 
     If it `imputes`, a missing feature takes its recent mean, and from the first time that it is
     missing it has a second column, its flag, which is 1 where it is present. Otherwise it is 0.
     """
 
+    cdef readonly object network
+    cdef Py_ssize_t inputs, outputs  # the network's
     cdef readonly dict columns  # of each feature's value
     cdef array.array defaults, counts, flags  # one entry a column
     cdef Py_ssize_t unflagged  # how many features have no flag
     cdef list recent  # a ring
     cdef uint64_t seed, seen
     cdef Py_ssize_t window, replay
+    cdef double replay_weight
     cdef bint imputes
 
-    def __init__(self, Py_ssize_t window, Py_ssize_t replay, bint imputes, uint64_t seed):
-        self.window, self.replay, self.imputes, self.seed = window, replay, imputes, scramble(seed)
+    def __init__(self, *, window, replay, replay_weight, imputes, seed):
+        self.window, self.replay, self.replay_weight = window, replay, replay_weight
+        self.imputes, self.seed = imputes, scramble(seed)
         self.columns, self.recent = {}, []
         self.defaults, self.counts, self.flags = DOUBLES[:], DOUBLES[:], array.array("q")
 
-    @property
-    def width(self):
-        return len(self.defaults)
+    def learn(self, x, target, weight, Py_ssize_t outputs, new_network):
+        """One update, and now and then a replay. `new_network(inputs, outputs)` is called once."""
+        cdef array.array sample = self.admit(x, target, weight)
+        if self.network is None:
+            self.network = new_network(len(self.defaults), outputs)
+            self.inputs, self.outputs = len(self.defaults), outputs
+        elif self.inputs < len(self.defaults) or self.outputs < outputs:
+            self.grow(len(self.defaults), max(outputs, self.outputs))
+        cdef double y = sample.data.as_doubles[TARGET], w = sample.data.as_doubles[WEIGHT]
+        if w == 1:
+            self.network.step(self.row(sample), y)
+        else:
+            self.network.step(self.row(sample), y, sample_weight=w)
+        self.remember(sample)
+        if self.replay and self.seen % REPLAY_PERIOD == 0:
+            self.replay_batch()
+
+    def predict(self, x):
+        """The network's outputs, or none before the first sample. New features are ignored."""
+        cdef array.array sample = self.read(x, None)
+        return [] if self.network is None else self.network.predict(self.row(sample)).tolist()
+
+    cdef grow(self, Py_ssize_t inputs, Py_ssize_t outputs):
+        self.network.grow(inputs - self.inputs, outputs - self.outputs)
+        self.inputs, self.outputs = inputs, outputs
 
     # ---- From dicts to samples
 
@@ -126,7 +153,7 @@ cdef class Stream:
             array.resize(sample, end)
         return sample
 
-    def admit(self, x, target, weight):
+    cdef array.array admit(self, x, target, weight):
         """Checks a sample, then adds the columns that it needs, and returns it."""
         cdef double y = checked("y", target), w = checked("w", weight)
         cdef list unknown = []
@@ -168,8 +195,7 @@ cdef class Stream:
                 self.flags.data.as_longlongs[column] = flag
                 self.unflagged -= 1
 
-    def remember(self, array.array sample not None):
-        """Keeps a sample from `admit`, once it has been learned."""
+    cdef remember(self, array.array sample):
         cdef Py_ssize_t k, column
         cdef double *means = self.defaults.data.as_doubles
         cdef double *counts = self.counts.data.as_doubles
@@ -196,27 +222,23 @@ cdef class Stream:
             if flags[column] != NO_FLAG:
                 row[flags[column]] = 1
 
-    def row(self, x):
-        """x as one row, without the features that have never been learned."""
-        cdef array.array sample = self.read(x, None)
+    cdef inline cnp.ndarray row(self, array.array sample):
         cdef cnp.npy_intp width = len(self.defaults)
         cdef cnp.ndarray row = new_doubles(1, &width)
         self.write(sample, doubles_of(row))
         return row
 
-    def batch(self, array.array sample not None):
-        """The inputs, targets and weights of a sample from `admit`, and of `replay` recent ones."""
-        cdef Py_ssize_t i, rows = 1 + min(self.replay, len(self.recent))
+    cdef replay_batch(self):
+        """One update from recent samples, drawn at random."""
+        cdef Py_ssize_t i, rows = REPLAY_PERIOD * self.replay
+        cdef uint64_t first_draw = self.seed + self.seen * self.replay
+        cdef array.array sample
         cdef cnp.npy_intp[2] shape = [rows, len(self.defaults)]
         cdef cnp.ndarray inputs = new_doubles(2, shape)
         cdef cnp.ndarray targets = new_doubles(1, shape), weights = new_doubles(1, shape)
         for i in range(rows):
-            if i:
-                sample = self.draw(self.seen * self.replay + i)
+            sample = self.recent[scramble(first_draw + i) % <uint64_t>len(self.recent)]
             self.write(sample, doubles_of(inputs) + i * shape[1])
             doubles_of(targets)[i] = sample.data.as_doubles[TARGET]
-            doubles_of(weights)[i] = sample.data.as_doubles[WEIGHT]
-        return inputs, targets, weights
-
-    cdef inline array.array draw(self, uint64_t number):
-        return self.recent[scramble(self.seed + number) % <uint64_t>len(self.recent)]
+            doubles_of(weights)[i] = sample.data.as_doubles[WEIGHT] * self.replay_weight
+        self.network.step(inputs, targets, sample_weight=weights)

@@ -24,8 +24,11 @@ else:
 
 __all__ = ["Classifier", "Regressor"]
 
-_OPTIMIZER = Adam(0.003, beta1=0.5, beta2=0.99)
-_BIAS_RANGE = 2.0  # standard deviations of an input
+_OPTIMIZER = Adam(0.004, beta1=0.5)
+_BIAS_RANGE = 2.0
+# A batch's gradient is a mean, so it would count as only one sample's. Adam's steps are bounded and
+# can take a heavier batch; other optimizers' rates would have to fall to match.
+_ADAM_REPLAY_WEIGHT = 16.0
 
 
 class _Estimator(base.Estimator):
@@ -33,21 +36,21 @@ class _Estimator(base.Estimator):
 
     def __init__(
         self,
-        hidden_sizes: Sequence[int] = (32, 32),
+        hidden_sizes: Sequence[int] = (64, 16),
         *,
         activation: str | Activation | Sequence[str | Activation] | None = None,
         loss: str | Loss | None = None,
         optimizer: SGD | Adam | Optimizer | None = None,
         weight_decay: float = 0.001,
         dropout: float | Sequence[float] = 0.0,
-        replay: int = 7,
+        replay: int = 4,
         window: int = 1000,
         scale: str | None = "standard",
         dtype: str = "float32",
         seed: int | None = None,
     ) -> None:
         if not isinstance(hidden_sizes, Sequence):
-            raise TypeError(f"expected hidden_sizes such as (32, 32); got {hidden_sizes!r}")
+            raise TypeError(f"expected hidden_sizes such as (64, 16); got {hidden_sizes!r}")
         self.hidden_sizes = list(hidden_sizes)  # River's `clone` fails on an empty tuple.
         self.activation = activation
         self.loss = loss
@@ -60,11 +63,20 @@ class _Estimator(base.Estimator):
         self.dtype = dtype
         self.seed = seed
 
-        self.network: Network | None = None
         self._labels: dict[ClfTarget, int] = {}  # a classifier's output for each
-        self._shape = (0, 0)  # the network's inputs and outputs
         self._seed = self._new_network(1, 2, seed).seed  # This also checks the settings.
-        self._stream = Stream(self.window, self.replay, scale in ("standard", "minmax"), self._seed)
+        self._stream = Stream(
+            window=self.window,
+            replay=self.replay,
+            replay_weight=_ADAM_REPLAY_WEIGHT if isinstance(optimizer, Adam | None) else 1.0,
+            imputes=scale in ("standard", "minmax"),
+            seed=self._seed,
+        )
+
+    @property
+    def network(self) -> Network | None:
+        """The network itself, or `None` before the first sample."""
+        return self._stream.network
 
     @property
     def columns(self) -> dict[Hashable, int]:
@@ -94,35 +106,15 @@ class _Estimator(base.Estimator):
         )
 
     def _first_network(self, inputs: int, outputs: int) -> Network:
-        """It predicts the mean target, and its first layer bends all over the data, where zero
-        biases would put every bend at the data's centre."""
         network = self._new_network(inputs, outputs, self._seed)
-        weights, biases = list(network.weights), list(network.biases)
-        spread = np.random.default_rng(self._seed).uniform(-1, 1, len(biases[0]))
-        biases[0] = _BIAS_RANGE * spread
-        weights[-1], biases[-1] = np.zeros_like(weights[-1]), np.zeros_like(biases[-1])
-        network.weights, network.biases = weights, biases
+        # It starts from even odds, or from the mean target, and not from a random guess.
+        network.weights = [*network.weights[:-1], np.zeros_like(network.weights[-1])]
+        if self.hidden_sizes:
+            # Zero biases would put every unit's bend at the centre of the data.
+            rng = np.random.default_rng(self._seed)
+            spread = rng.uniform(-_BIAS_RANGE, _BIAS_RANGE, self.hidden_sizes[0])
+            network.biases = [spread, *network.biases[1:]]
         return network
-
-    def _learn(self, x: Features, target: float, weight: float, outputs: int) -> None:
-        stream = self._stream
-        sample = stream.admit(x, target, weight)
-        shape = stream.width, outputs
-        if self.network is None:
-            self.network, self._shape = self._first_network(*shape), shape
-        elif shape != self._shape:
-            grown = shape[0], max(outputs, self._shape[1])
-            self.network.grow(grown[0] - self._shape[0], grown[1] - self._shape[1])
-            self._shape = grown
-        inputs, targets, weights = stream.batch(sample)
-        self.network.step(inputs, targets, sample_weight=weights)
-        stream.remember(sample)
-
-    def _predict(self, x: Features) -> list[float]:
-        """The network's outputs: none before the first sample."""
-        row = self._stream.row(x)
-        outputs: list[float] = [] if self.network is None else self.network.predict(row).tolist()
-        return outputs
 
 
 class Classifier(_Estimator, base.Classifier):
@@ -132,18 +124,15 @@ class Classifier(_Estimator, base.Classifier):
         hidden_sizes: The units of each hidden layer. `()` makes a linear model.
         activation: As `Network`'s `hidden`. By default SiLU, and tanh in the last hidden layer.
         loss: As for `Network`. By default cross-entropy.
-        optimizer: One of cmlp's, not River's. By default `Adam(0.003, beta1=0.5, beta2=0.99)`.
+        optimizer: One of cmlp's, not River's. By default `Adam(0.004, beta1=0.5)`.
         weight_decay: As for `Network`.
         dropout: As for `Network`.
-        replay: How many recent samples, drawn at random, join each new one in its update.
+        replay: How many recent samples are learned again for each new one. 0 turns that off.
         window: How many samples count as recent, for replay and for scaling.
         scale: With `"standard"` or `"minmax"`, a missing feature is unknown: it takes its mean,
             and the network is told so. With `"maxabs"` or `None`, it is zero.
         dtype: `"float32"` or `"float64"`.
         seed: Fixes the initial weights, the replay and the dropout.
-
-    Attributes:
-        network: The `Network`, or `None` before the first sample.
     """
 
     @property
@@ -163,17 +152,18 @@ class Classifier(_Estimator, base.Classifier):
         labels = self._labels
         index = labels.get(y)
         if index is not None:
-            self._learn(x, index, w, self._shape[1])
+            self._stream.learn(x, index, w, 2, self._first_network)
         elif y is None or y != y:
             raise ValueError(f"expected y to be a label; got the missing value {y!r}")
         else:
-            self._learn(x, len(labels), w, max(2, len(labels) + 1))  # A softmax needs two outputs.
+            outputs = max(2, len(labels) + 1)  # A softmax needs two.
+            self._stream.learn(x, len(labels), w, outputs, self._first_network)
             labels[y] = len(labels)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[ClfTarget, float]:
         """The probability of each label seen so far."""
         labels = self._labels
-        shares = self._predict(x)[: len(labels)]
+        shares = self._stream.predict(x)[: len(labels)]
         total = sum(shares)  # River expects a sum of 1 in double precision.
         return {label: share / total for label, share in zip(labels, shares, strict=True)}
 
@@ -183,9 +173,6 @@ class Regressor(_Estimator, base.Regressor):
 
     It takes the arguments of `Classifier`. Its `loss` is by default the squared error;
     `"huber"` and `"absolute_error"` heed outliers less.
-
-    Attributes:
-        network: The `Network`, or `None` before the first sample.
     """
 
     def _output_settings(self) -> dict[str, Any]:
@@ -193,9 +180,9 @@ class Regressor(_Estimator, base.Regressor):
 
     def learn_one(self, x: Features, y: float, w: float = 1.0) -> None:
         """Learn from the features `x` and the target `y`, with the weight `w`."""
-        self._learn(x, y, w, 1)
+        self._stream.learn(x, y, w, 1, self._first_network)
 
     def predict_one(self, x: Features) -> float:
         """The predicted target: 0 before the first sample."""
-        outputs = self._predict(x)
+        outputs = self._stream.predict(x)
         return outputs[0] if outputs else 0.0
