@@ -8,9 +8,11 @@ Only what was present is stored, so old samples stay valid as columns are added.
 cimport cython
 cimport numpy as cnp
 from cpython cimport array
-from libc.math cimport fabs, isnan
+from cpython.float cimport PyFloat_AsDouble
+from cpython.long cimport PyLong_AsDouble
+from cpython.object cimport Py_SIZE
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
 
 import array
 import reprlib
@@ -31,32 +33,30 @@ cdef array.array DOUBLES = array.array("d")
 cdef tuple NUMBERS = (Real, np.bool_, Decimal)
 
 
-cdef inline bint is_number(value) except -1:
-    return isinstance(value, (float, int)) or isinstance(value, NUMBERS)
-
-
-cdef inline bint is_usable(value) except -1:
-    try:
-        return is_number(value) and fabs(value) <= LARGEST
-    except OverflowError:
-        return False
-
-
-cdef inline bint is_missing(value) except -1:
-    return value is None or (is_number(value) and not isinstance(value, int) and isnan(value))
+cdef inline double as_double(value) except? -1:
+    """NaN for None, and infinity for whatever else is no number or is too large."""
+    if type(value) is float:
+        return value
+    if isinstance(value, (int, float)) or isinstance(value, NUMBERS):  # The first test is quick.
+        try:
+            return PyLong_AsDouble(value) if type(value) is int else PyFloat_AsDouble(value)
+        except OverflowError:
+            return INFINITY
+    return NAN if value is None else INFINITY
 
 
 cdef refusal(str what, value, str advice=""):
     shown = reprlib.repr(value)
-    if is_number(value):
+    if isinstance(value, NUMBERS):
         return ValueError(f"expected {what} to be finite and within +-{LARGEST:g}; got {shown}")
     return TypeError(f"expected {what} to be a number; got {shown}{advice}")
 
 
 cdef inline double checked(str what, value) except? -1:
-    if not is_usable(value):
+    cdef double number = as_double(value)
+    if not fabs(number) <= LARGEST:
         raise refusal(what, value)
-    return value
+    return number
 
 
 cdef inline uint64_t scramble(uint64_t z) noexcept:
@@ -65,14 +65,6 @@ cdef inline uint64_t scramble(uint64_t z) noexcept:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
     return z ^ (z >> 31)
-
-
-cdef inline cnp.ndarray new_doubles(int axes, cnp.npy_intp *shape):
-    return cnp.PyArray_SimpleNew(axes, shape, cnp.NPY_DOUBLE)
-
-
-cdef inline double *doubles_of(cnp.ndarray values) noexcept:
-    return <double *>cnp.PyArray_DATA(values)
 
 
 @cython.final
@@ -85,6 +77,7 @@ cdef class Stream:
 
     cdef readonly object network
     cdef Py_ssize_t inputs, outputs  # the network's
+    cdef bint is_float32
     cdef readonly dict columns  # of each feature's value
     cdef array.array defaults, counts, flags  # one entry a column
     cdef Py_ssize_t unflagged  # how many features have no flag
@@ -103,11 +96,7 @@ cdef class Stream:
     def learn(self, x, target, weight, Py_ssize_t outputs, new_network):
         """One update, and now and then a replay. `new_network(inputs, outputs)` is called once."""
         cdef array.array sample = self.admit(x, target, weight)
-        if self.network is None:
-            self.network = new_network(len(self.defaults), outputs)
-            self.inputs, self.outputs = len(self.defaults), outputs
-        elif self.inputs < len(self.defaults) or self.outputs < outputs:
-            self.grow(len(self.defaults), max(outputs, self.outputs))
+        self.fit_network_to(Py_SIZE(self.defaults), outputs, new_network)
         cdef double y = sample.data.as_doubles[TARGET], w = sample.data.as_doubles[WEIGHT]
         if w == 1:
             self.network.step(self.row(sample), y)
@@ -122,8 +111,13 @@ cdef class Stream:
         cdef array.array sample = self.read(x, None)
         return [] if self.network is None else self.network.predict(self.row(sample)).tolist()
 
-    cdef grow(self, Py_ssize_t inputs, Py_ssize_t outputs):
-        self.network.grow(inputs - self.inputs, outputs - self.outputs)
+    cdef inline fit_network_to(self, Py_ssize_t inputs, Py_ssize_t outputs, new_network):
+        outputs = max(outputs, self.outputs)
+        if self.network is None:
+            self.network = new_network(inputs, outputs)
+            self.is_float32 = self.network.dtype == np.float32
+        elif self.inputs < inputs or self.outputs < outputs:
+            self.network.grow(inputs - self.inputs, outputs - self.outputs)
         self.inputs, self.outputs = inputs, outputs
 
     # ---- From dicts to samples
@@ -136,20 +130,22 @@ cdef class Stream:
             x = dict(x.items())
         cdef array.array sample = array.clone(DOUBLES, FIRST_PAIR + 2 * len(<dict>x), False)
         cdef Py_ssize_t end = FIRST_PAIR
+        cdef double number
         for name, value in (<dict>x).items():
-            if not is_usable(value):
-                if is_missing(value):
-                    continue
+            number = as_double(value)
+            if isnan(number):
+                continue
+            if fabs(number) > LARGEST:
                 advice = ". Encode it first, as river.preprocessing.OneHotEncoder does"
                 raise refusal(f"feature {name!r}", value, advice)
             column = self.columns.get(name)
             if column is not None:
                 sample.data.as_doubles[end] = <Py_ssize_t>column
-                sample.data.as_doubles[end + 1] = value
+                sample.data.as_doubles[end + 1] = number
                 end += 2
             elif unknown is not None:
-                unknown.append((name, float(value)))
-        if end < len(sample):
+                unknown.append((name, number))
+        if end < Py_SIZE(sample):
             array.resize(sample, end)
         return sample
 
@@ -163,7 +159,7 @@ cdef class Stream:
             self.add_features(sample, unknown)
         if self.imputes and self.count_unflagged(sample) < self.unflagged:
             self.flag_missing(sample)
-        if not len(self.defaults):
+        if not Py_SIZE(self.defaults):
             self.add_column(0)  # A network needs an input, even if it is constant.
         return sample
 
@@ -171,7 +167,7 @@ cdef class Stream:
         self.defaults.append(default)
         self.counts.append(0)
         self.flags.append(NO_FLAG)
-        return len(self.defaults) - 1
+        return Py_SIZE(self.defaults) - 1
 
     cdef add_features(self, array.array sample, list features):
         # Sorted, so that the order of a dict never matters; by repr, as names may be of any type.
@@ -180,9 +176,9 @@ cdef class Stream:
             sample.fromlist([self.columns[name], value])
         self.unflagged += len(features)
 
-    cdef inline Py_ssize_t count_unflagged(self, array.array sample):
+    cdef inline Py_ssize_t count_unflagged(self, array.array sample) noexcept:
         cdef Py_ssize_t k, count = 0
-        for k in range(FIRST_PAIR, len(sample), 2):
+        for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
             count += self.flags.data.as_longlongs[<Py_ssize_t>sample.data.as_doubles[k]] == NO_FLAG
         return count
 
@@ -200,7 +196,7 @@ cdef class Stream:
         cdef double *means = self.defaults.data.as_doubles
         cdef double *counts = self.counts.data.as_doubles
         if self.imputes:
-            for k in range(FIRST_PAIR, len(sample), 2):
+            for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
                 column = <Py_ssize_t>sample.data.as_doubles[k]
                 counts[column] = min(counts[column] + 1, self.window)
                 means[column] += (sample.data.as_doubles[k + 1] - means[column]) / counts[column]
@@ -210,35 +206,52 @@ cdef class Stream:
             self.recent.append(sample)
         self.seen += 1
 
-    # ---- From samples to rows
+    # ---- From samples to rows, in the network's own precision, which it reads fastest
 
-    cdef inline void write(self, array.array sample, double *row):
-        cdef Py_ssize_t k, column
-        cdef long long *flags = self.flags.data.as_longlongs
-        memcpy(row, self.defaults.data.as_doubles, len(self.defaults) * sizeof(double))
-        for k in range(FIRST_PAIR, len(sample), 2):
-            column = <Py_ssize_t>sample.data.as_doubles[k]
-            row[column] = sample.data.as_doubles[k + 1]
-            if flags[column] != NO_FLAG:
-                row[flags[column]] = 1
+    cdef inline cnp.ndarray new_rows(self, int axes, Py_ssize_t rows):
+        cdef cnp.npy_intp[2] shape = [rows, Py_SIZE(self.defaults)]
+        cdef int dtype = cnp.NPY_FLOAT if self.is_float32 else cnp.NPY_DOUBLE
+        return cnp.PyArray_SimpleNew(axes, &shape[2 - axes], dtype)
+
+    cdef inline void write(self, array.array sample, cnp.ndarray rows, Py_ssize_t row) noexcept:
+        cdef Py_ssize_t start = row * Py_SIZE(self.defaults)
+        if self.is_float32:
+            expand(self, sample, <float *>cnp.PyArray_DATA(rows) + start)
+        else:
+            expand(self, sample, <double *>cnp.PyArray_DATA(rows) + start)
 
     cdef inline cnp.ndarray row(self, array.array sample):
-        cdef cnp.npy_intp width = len(self.defaults)
-        cdef cnp.ndarray row = new_doubles(1, &width)
-        self.write(sample, doubles_of(row))
+        cdef cnp.ndarray row = self.new_rows(1, 1)
+        self.write(sample, row, 0)
         return row
 
     cdef replay_batch(self):
         """One update from recent samples, drawn at random."""
-        cdef Py_ssize_t i, rows = REPLAY_PERIOD * self.replay
+        cdef cnp.npy_intp i, rows = REPLAY_PERIOD * self.replay
         cdef uint64_t first_draw = self.seed + self.seen * self.replay
         cdef array.array sample
-        cdef cnp.npy_intp[2] shape = [rows, len(self.defaults)]
-        cdef cnp.ndarray inputs = new_doubles(2, shape)
-        cdef cnp.ndarray targets = new_doubles(1, shape), weights = new_doubles(1, shape)
+        cdef cnp.ndarray inputs = self.new_rows(2, rows)
+        cdef cnp.ndarray targets = cnp.PyArray_SimpleNew(1, &rows, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray weights = cnp.PyArray_SimpleNew(1, &rows, cnp.NPY_DOUBLE)
+        cdef double *y = <double *>cnp.PyArray_DATA(targets)
+        cdef double *w = <double *>cnp.PyArray_DATA(weights)
         for i in range(rows):
             sample = self.recent[scramble(first_draw + i) % <uint64_t>len(self.recent)]
-            self.write(sample, doubles_of(inputs) + i * shape[1])
-            doubles_of(targets)[i] = sample.data.as_doubles[TARGET]
-            doubles_of(weights)[i] = sample.data.as_doubles[WEIGHT] * self.replay_weight
+            self.write(sample, inputs, i)
+            y[i] = sample.data.as_doubles[TARGET]
+            w[i] = sample.data.as_doubles[WEIGHT] * self.replay_weight
         self.network.step(inputs, targets, sample_weight=weights)
+
+
+cdef inline void expand(Stream stream, array.array sample, cython.floating *row) noexcept:
+    cdef Py_ssize_t k, column
+    cdef const double *defaults = stream.defaults.data.as_doubles
+    cdef const long long *flags = stream.flags.data.as_longlongs
+    cdef const double *pairs = sample.data.as_doubles
+    for column in range(Py_SIZE(stream.defaults)):
+        row[column] = <cython.floating>defaults[column]
+    for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
+        column = <Py_ssize_t>pairs[k]
+        row[column] = <cython.floating>pairs[k + 1]
+        if flags[column] != NO_FLAG:
+            row[flags[column]] = 1
