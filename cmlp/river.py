@@ -24,7 +24,7 @@ else:
 
 __all__ = ["Classifier", "Regressor"]
 
-_OPTIMIZER = Adam(0.004, beta1=0.5)
+_OPTIMIZER = Adam(0.005, beta1=0.5, beta2=0.99)
 _BIAS_RANGE = 2.0
 # A batch's gradient is a mean, so it would count as only one sample's. Adam's steps are bounded and
 # can take a heavier batch; other optimizers' rates would have to fall to match.
@@ -36,7 +36,7 @@ class _Estimator(base.Estimator):
 
     def __init__(
         self,
-        hidden_sizes: Sequence[int] = (64, 16),
+        hidden_sizes: Sequence[int] = (48, 16),
         *,
         activation: str | Activation | Sequence[str | Activation] | None = None,
         loss: str | Loss | None = None,
@@ -50,7 +50,7 @@ class _Estimator(base.Estimator):
         seed: int | None = None,
     ) -> None:
         if not isinstance(hidden_sizes, Sequence):
-            raise TypeError(f"expected hidden_sizes such as (64, 16); got {hidden_sizes!r}")
+            raise TypeError(f"expected hidden_sizes such as (48, 16); got {hidden_sizes!r}")
         self.hidden_sizes = list(hidden_sizes)  # River's `clone` fails on an empty tuple.
         self.activation = activation
         self.loss = loss
@@ -84,16 +84,15 @@ class _Estimator(base.Estimator):
         return dict(self._stream.columns)
 
     @abc.abstractmethod
-    def _output_settings(self) -> dict[str, Any]: ...
+    def _task_settings(self) -> dict[str, Any]: ...
 
     def _new_network(self, inputs: int, outputs: int, seed: int | None) -> Network:
-        # A bounded last layer keeps an outlier in x from becoming one in the prediction.
-        usual = [*["silu"] * len(self.hidden_sizes), "tanh"][1:]
-        output = self._output_settings()
-        scales = self.scale is not None or output.get("scale_targets")
+        settings = self._task_settings()
+        if self.activation is not None:
+            settings["hidden"] = self.activation
+        scales = self.scale is not None or settings.get("scale_targets")
         return Network(
             [inputs, *self.hidden_sizes, outputs],
-            hidden=usual if self.activation is None else self.activation,
             loss=self.loss,
             optimizer=_OPTIMIZER if self.optimizer is None else self.optimizer,
             weight_decay=self.weight_decay,
@@ -102,7 +101,7 @@ class _Estimator(base.Estimator):
             scale_window=self.window * (1 + self.replay) if scales else None,
             dtype=self.dtype,
             seed=seed,
-            **output,
+            **settings,
         )
 
     def _first_network(self, inputs: int, outputs: int) -> Network:
@@ -122,9 +121,9 @@ class Classifier(_Estimator, base.Classifier):
 
     Args:
         hidden_sizes: The units of each hidden layer. `()` makes a linear model.
-        activation: As `Network`'s `hidden`. By default SiLU, and tanh in the last hidden layer.
+        activation: As `Network`'s `hidden`. By default SiLU.
         loss: As for `Network`. By default cross-entropy.
-        optimizer: One of cmlp's, not River's. By default `Adam(0.004, beta1=0.5)`.
+        optimizer: One of cmlp's, not River's. By default `Adam(0.005, beta1=0.5, beta2=0.99)`.
         weight_decay: As for `Network`.
         dropout: As for `Network`.
         replay: How many recent samples are learned again for each new one. 0 turns that off.
@@ -144,8 +143,8 @@ class Classifier(_Estimator, base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def _output_settings(self) -> dict[str, Any]:
-        return {"output": "softmax"}
+    def _task_settings(self) -> dict[str, Any]:
+        return {"hidden": "silu", "output": "softmax"}
 
     def learn_one(self, x: Features, y: ClfTarget, w: float = 1.0) -> None:
         """Learn from the features `x` and the label `y`, with the weight `w`."""
@@ -164,6 +163,8 @@ class Classifier(_Estimator, base.Classifier):
         """The probability of each label seen so far."""
         labels = self._labels
         shares = self._stream.predict(x)[: len(labels)]
+        if len(labels) == 1:  # The softmax's second output is still spare.
+            return dict.fromkeys(labels, 1.0)
         total = sum(shares)  # River expects a sum of 1 in double precision.
         return {label: share / total for label, share in zip(labels, shares, strict=True)}
 
@@ -171,12 +172,14 @@ class Classifier(_Estimator, base.Classifier):
 class Regressor(_Estimator, base.Regressor):
     """A multi-layer perceptron for one real target, of any scale.
 
-    It takes the arguments of `Classifier`. Its `loss` is by default the squared error;
-    `"huber"` and `"absolute_error"` heed outliers less.
+    It takes the arguments of `Classifier`. By default its last hidden layer is tanh, and its
+    `loss` is the squared error; `"huber"` and `"absolute_error"` heed outliers less.
     """
 
-    def _output_settings(self) -> dict[str, Any]:
-        return {"scale_targets": True}
+    def _task_settings(self) -> dict[str, Any]:
+        # A bounded last layer keeps an outlier in x from becoming one in the prediction.
+        hidden = [*["silu"] * len(self.hidden_sizes), "tanh"][1:]
+        return {"hidden": hidden, "scale_targets": True}
 
     def learn_one(self, x: Features, y: float, w: float = 1.0) -> None:
         """Learn from the features `x` and the target `y`, with the weight `w`."""

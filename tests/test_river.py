@@ -1,0 +1,293 @@
+"""cmlp.river: River's contract, changing streams, refusals, and the defaults' scores."""
+
+import copy
+import math
+import pickle
+import random
+from collections import Counter
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import cmlp
+
+pytest.importorskip("river")
+
+from river import checks, compose, datasets, ensemble, evaluate, metrics, preprocessing
+
+from cmlp.river import Classifier, Regressor
+
+both = pytest.mark.parametrize("kind", [Classifier, Regressor])
+
+
+def points(count, seed=0):
+    """Two standard normal features, and whether their signs agree."""
+    values = np.random.default_rng(seed).standard_normal((count, 2)).tolist()
+    return [({"a": a, "b": b}, a * b > 0) for a, b in values]
+
+
+def trained(model, samples):
+    for x, y in samples:
+        model.learn_one(x, y)
+    return model
+
+
+def score(model, samples):
+    metric = metrics.Accuracy()
+    if not metric.works_with(model):
+        metric = metrics.MAE()
+    return evaluate.progressive_val_score(samples, model, metric).get()
+
+
+# ---- River's contract
+
+
+@both
+@pytest.mark.parametrize(
+    "settings", [{}, {"hidden_sizes": (), "scale": None, "optimizer": cmlp.SGD(), "replay": 0}]
+)
+def test_passes_rivers_checks_with_none_skipped(kind, settings):
+    model = kind(**settings)
+    assert not model._unit_test_skips()
+    checks.check_estimator(model)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("stream", "least"),
+    [(datasets.Phishing, 0.89), (datasets.Bananas, 0.82), (datasets.ImageSegments, 0.87)],
+)
+def test_default_classifier_meets_its_targets(stream, least, seed):
+    assert score(Classifier(seed=seed), stream()) >= least
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_default_regressor_meets_its_target(seed):
+    assert score(Regressor(seed=seed), datasets.TrumpApproval()) <= 0.6
+
+
+@pytest.mark.parametrize("scale", ["standard", "minmax", "maxabs", None])
+@pytest.mark.parametrize("drop_zeros", [False, True])
+def test_learns_categories_in_a_pipeline(scale, drop_zeros):
+    colours = random.Random(0).choices("abcdefgh", k=1000)
+    samples = [({"colour": colour}, colour in "adg") for colour in colours]
+    encoder = compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=drop_zeros)
+    assert score(encoder | Classifier(scale=scale, seed=0), samples) > 0.9
+
+
+def test_works_in_an_ensemble():
+    assert score(ensemble.BaggingClassifier(Classifier(seed=0), 3, seed=0), points(1500)) > 0.85
+
+
+def test_predicts_before_learning():
+    assert Classifier().predict_proba_one({"a": 1}) == {}
+    assert Classifier().predict_one({"a": 1}) is None
+    assert Regressor().predict_one({"a": 1}) == 0.0
+    assert Regressor().network is None
+
+
+def test_weights_decide_between_conflicting_labels():
+    model = Classifier(seed=0)
+    samples = [({"a": 1}, "rare", {"w": 9.0}), ({"a": 1}, "common", {"w": 1.0})] * 1000
+    evaluate.progressive_val_score(
+        [(x, y, dict(w)) for x, y, w in samples], model, metrics.Accuracy()
+    )
+    assert model.predict_proba_one({"a": 1})["rare"] == pytest.approx(0.9, abs=0.05)
+
+
+# ---- The network does the arithmetic
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_without_replay_each_sample_is_one_step_of_the_network(dtype):
+    first, *rest = points(50)
+    model = trained(Regressor(replay=0, dtype=dtype, seed=0), [first])
+    twin = copy.deepcopy(model.network)
+    for x, y in rest:
+        model.learn_one(x, y, w=0.5)
+        twin.step([x["a"], x["b"]], float(y), sample_weight=0.5)
+    assert model.columns == {"a": 0, "b": 1}
+    assert model.network.dtype == dtype
+    np.testing.assert_array_equal(model.network.parameters, twin.parameters)
+
+
+def test_replay_learns_that_many_more_rows():
+    assert trained(Classifier(replay=3), points(80)).network.samples == 80 * (1 + 3)
+
+
+def test_settings_reach_the_network():
+    settings = {"loss": "huber", "optimizer": cmlp.SGD(0.01), "weight_decay": 0.5, "dropout": 0.25}
+    network = trained(Regressor([5], activation="relu", **settings), points(1)).network
+    assert (network.sizes, network.activations) == ((2, 5, 1), ("relu", "linear"))
+    assert {name: network.settings[name] for name in settings} == settings
+
+
+@both
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_resumes_exactly(kind, duplicate):
+    model = trained(kind(window=20), [*points(43), ({"a": 1, "c": 2}, True)])
+    twin = duplicate(model)
+    for each in (model, twin):
+        trained(each, points(50, seed=1))
+    assert twin.network is not model.network
+    np.testing.assert_array_equal(model.network.parameters, twin.network.parameters)
+
+
+def test_memory_is_bounded_by_the_window():
+    model = trained(Classifier(window=50), points(300))
+    size = len(pickle.dumps(model))
+    assert len(pickle.dumps(trained(model, points(3000)))) <= size + 16
+
+
+# ---- Streams that change
+
+
+@both
+def test_the_order_of_features_changes_no_bit(kind):
+    samples = [({**x, ("new", i // 20): i, i // 30: 1.5}, y) for i, (x, y) in enumerate(points(99))]
+    backwards = [(dict(reversed(x.items())), y) for x, y in samples]
+    one, other = trained(kind(seed=0), samples), trained(kind(seed=0), backwards)
+    np.testing.assert_array_equal(one.network.parameters, other.network.parameters)
+
+
+@both
+def test_prediction_ignores_unknown_features_and_changes_nothing(kind):
+    model = trained(kind(), points(50))
+    before = pickle.dumps(model)
+    assert model.predict_one({"a": 1, "new": 1e9}) == model.predict_one({"a": 1})
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("first", [{}, {"noise": 3.0}])
+def test_learns_from_features_that_come_late_and_far_from_zero(first):
+    model = trained(Classifier(seed=0), [(first, y) for _, y in points(200)])
+    late = [({"a": x["a"] + 1e4, "b": x["b"] - 1e4}, y) for x, y in points(2000)]
+    assert score(trained(model, late[:1500]), late[1500:]) > 0.9
+
+
+def test_a_missing_measurement_is_its_mean_and_not_zero():
+    rng = np.random.default_rng(0)
+    samples = [({"t": 290 + t, "u": u}, t + u) for t, u in rng.normal(size=(2000, 2)).tolist()]
+    model = trained(Regressor(seed=0), samples)
+    absent = model.predict_one({"u": 1})
+    assert absent == pytest.approx(1, abs=0.25)
+    assert absent == model.predict_one({"u": 1, "t": None})
+    assert absent == model.predict_one({"u": 1, "t": math.nan})
+
+    gappy = [({"u": x["u"]} if i % 4 == 0 else x, y) for i, (x, y) in enumerate(samples)]
+    assert score(trained(model, gappy), samples[:200]) < 0.25
+
+
+def test_learns_from_absence_itself():
+    samples = [({"t": 290 + x["a"]} if y else {}, y) for x, y in points(600)]
+    model = trained(Classifier(seed=0), samples)
+    assert (model.predict_one({"t": 290}), model.predict_one({})) == (True, False)
+    assert model.network.sizes[0] <= 3
+
+
+@pytest.mark.parametrize("scale", ["maxabs", None])
+def test_a_missing_feature_is_zero_where_scaling_keeps_zeros(scale):
+    model = trained(Regressor(scale=scale), [*points(50), ({"a": 1}, 0)])
+    assert model.predict_one({"a": 1}) == model.predict_one({"a": 1, "b": 0})
+    assert model.network.sizes[0] == 2
+
+
+def test_classes_may_come_at_any_time():
+    model = trained(Classifier(seed=0), [({"a": 0}, "zero")])
+    assert model.predict_proba_one({"a": 0}) == {"zero": 1.0}
+    labels = ["zero", 1, (2, "two"), 3.5]
+    for known in range(2, 5):
+        trained(model, [({"a": i % known}, labels[i % known]) for i in range(400)])
+        assert model.classes == labels[:known]
+        assert [model.predict_one({"a": a}) for a in range(known)] == labels[:known]
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e4)])
+def test_units_do_not_matter(unit, offset):
+    plain = [(x, x["a"] * x["b"]) for x, _ in points(1000)]
+    moved = [({k: v * unit + offset for k, v in x.items()}, y * unit) for x, y in plain]
+    expected = score(Regressor(seed=0), plain)
+    assert score(Regressor(seed=0), moved) / unit == pytest.approx(expected, rel=0.1)
+
+
+def test_an_outlier_in_x_gives_a_bounded_prediction():
+    model = trained(Regressor(seed=0), [(x, x["a"]) for x, _ in points(500)])
+    assert abs(model.predict_one({"a": 1e12, "b": 0})) < 20
+
+
+def test_follows_a_reversed_concept():
+    reversed_ = [(x, not y) for x, y in points(1500, seed=1)]
+    model = trained(Classifier(window=200, seed=0), points(1500) + reversed_[:1000])
+    assert score(model, reversed_[1000:]) > 0.9
+
+
+# ---- Input
+
+
+@pytest.mark.parametrize(
+    "one", [1, True, np.True_, np.float32(1), np.uint8(1), Decimal(1), Fraction(1)]
+)
+def test_takes_any_real_number_and_any_mapping(one):
+    model = trained(Regressor(), points(20))
+    assert model.predict_one(Counter(a=one)) == model.predict_one({"a": 1.0})
+
+
+@pytest.mark.parametrize("count", [0, 30])
+@pytest.mark.parametrize(
+    ("kind", "x", "y", "w", "error", "message"),
+    [
+        (Classifier, {"z": "1.5"}, "new", 1, TypeError, "feature 'z'.*'1.5'.*OneHotEncoder"),
+        (Classifier, {"z": [1.0]}, "new", 1, TypeError, "feature 'z' to be a number"),
+        (Classifier, {"z": np.complex64(1)}, "new", 1, TypeError, "feature 'z' to be a number"),
+        (Classifier, {"z": math.inf}, "new", 1, ValueError, "feature 'z' to be finite"),
+        (Classifier, {"z": 1e39}, "new", 1, ValueError, "feature 'z' to be finite and within"),
+        (Classifier, {"z": 10**400}, "new", 1, ValueError, "feature 'z' to be finite"),
+        (Classifier, {}, None, 1, ValueError, "missing value None"),
+        (Classifier, {}, math.nan, 1, ValueError, "missing value nan"),
+        (Classifier, {}, ["list"], 1, TypeError, "unhashable"),
+        (Classifier, {}, "new", math.nan, ValueError, "w to be finite"),
+        (Regressor, {}, math.nan, 1, ValueError, "y to be finite"),
+        (Regressor, {}, None, 1, TypeError, "y to be a number; got None"),
+        (Regressor, {}, "3", 1, TypeError, "y to be a number; got '3'"),
+        (Regressor, {}, 1, "2", TypeError, "w to be a number"),
+    ],
+)
+def test_a_refused_sample_changes_nothing(count, kind, x, y, w, error, message):
+    model = trained(kind(), points(count))
+    before = pickle.dumps(model)
+    with pytest.raises(error, match=message):
+        model.learn_one({"a": 1, "new feature": 2, **x}, y, w)
+    assert pickle.dumps(model) == before
+
+
+def test_a_sample_that_diverges_is_not_kept():
+    model = trained(Classifier(), points(30))
+    with pytest.raises(cmlp.DivergenceError):
+        model.learn_one({"a": 1, "b": 1}, "new", w=1e30)
+    assert set(model.classes) == {False, True}
+    assert score(model, points(1500)) > 0.85
+
+
+@both
+def test_refuses_features_that_are_not_a_dict(kind):
+    with pytest.raises(TypeError, match=r"dict of features; got \[1, 2\]"):
+        kind().predict_one([1, 2])
+
+
+@both
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"hidden_sizes": 8}, "hidden_sizes"),
+        ({"replay": -1}, "replay"),
+        ({"window": 0}, "window"),
+        ({"scale": "robust"}, "scale"),
+        ({"activation": "step"}, "step"),
+        ({"optimizer": "adam"}, "optimizer"),
+    ],
+)
+def test_bad_settings_are_refused_at_once(kind, settings, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        kind(**settings)
