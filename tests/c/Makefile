@@ -1,0 +1,94 @@
+# Checks under sanitizers, emulators and the fuzzer. docs/reliability.md says what each one covers.
+# From the root: make -C tests/c -j2 quick
+
+ROOT := ../..
+BUILD := $(ROOT)/build/checks
+PYTHON ?= $(abspath $(ROOT))/.venv/bin/python
+LAUNCHER ?= # a compiler cache, such as ccache
+FUZZ_SECONDS ?= 600
+STEPS ?= 100000000
+
+LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/*/*.c))
+SUPPORT := tests/c/support.o tests/c/reference.o
+SUITES := $(patsubst %.c,tests/c/%.o,main.c $(wildcard test_*.c))
+CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread
+# Instrumented kernels compile several times faster when they are not forced inline.
+ASAN := -O1 -Dalways_inline= -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+TSAN := -O1 -Dalways_inline= -fsanitize=thread
+WITHOUT_AVX := qemu-x86_64 -cpu Nehalem
+
+# Each build is a compiler with its flags, and what runs its programs.
+BUILDS := native scalar aarch64 asan-gcc asan-clang tsan-gcc tsan-clang
+compile.native := gcc -O2
+compile.scalar := gcc -O2 -DCMLP_SCALAR
+compile.aarch64 := aarch64-linux-gnu-gcc -O2 -static
+compile.asan-gcc := gcc $(ASAN)
+compile.asan-clang := clang $(ASAN) -fsanitize=fuzzer-no-link
+compile.tsan-gcc := gcc $(TSAN)
+compile.tsan-clang := clang $(TSAN)
+run.aarch64 := qemu-aarch64
+suites.tsan-gcc := threads team
+suites.tsan-clang := threads team
+
+.PHONY: quick long $(BUILDS) no-avx silent fuzz endurance python-asan python-no-avx latency
+.SECONDARY:
+
+quick: FUZZ_SECONDS = 10
+quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
+
+long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
+	$(MAKE) -j1 endurance latency
+
+define build_rules
+$(BUILD)/$1/%.o: $(ROOT)/%.c Makefile
+	@mkdir -p $$(@D)
+	$(LAUNCHER) $(compile.$1) $(CFLAGS) -I$(ROOT)/csrc -MMD -MP -c $$< -o $$@
+
+$(BUILD)/$1/run-tests: $(addprefix $(BUILD)/$1/,$(LIBRARY) $(SUPPORT) $(SUITES))
+	$(compile.$1) -pthread $$^ -lm -o $$@
+
+$1: $(BUILD)/$1/run-tests
+	$(run.$1) $$< $(suites.$1)
+endef
+$(foreach build,$(BUILDS),$(eval $(call build_rules,$(build))))
+-include $(wildcard $(foreach build,$(BUILDS),$(BUILD)/$(build)/*/*.d $(BUILD)/$(build)/*/*/*.d))
+
+no-avx: $(BUILD)/native/run-tests
+	$(WITHOUT_AVX) $<
+
+# The library cannot print or exit if it imports nothing that does.
+silent: $(addprefix $(BUILD)/native/,$(LIBRARY))
+	nm --undefined-only --just-symbols $^ > $(BUILD)/imports.txt
+	! grep -xE '_*(v?[fd]?printf|f?puts|f?putc|putchar|perror|stdout|stderr|(quick_)?[eE]xit|abort|assert_fail|raise)(_chk)?' $(BUILD)/imports.txt
+
+$(BUILD)/fuzz: $(addprefix $(BUILD)/asan-clang/,$(LIBRARY) $(SUPPORT) tests/c/fuzz_load.o)
+	$(compile.asan-clang) -fsanitize=fuzzer $^ -lm -o $@
+
+fuzz: $(BUILD)/fuzz
+	mkdir -p $(BUILD)/corpus
+	cd $(BUILD) && ./fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 -verbosity=0 -print_final_stats=1 corpus
+
+$(BUILD)/endurance: $(addprefix $(BUILD)/native/,$(LIBRARY) $(SUPPORT) tests/c/endurance.o)
+	$(compile.native) -pthread $^ -lm -o $@
+
+endurance: $(BUILD)/endurance
+	$< $(STEPS)
+
+# The targets below need a PYTHON with cmlp and its test extras. PYTEST_ARGS picks the tests.
+PYTEST = -P -m pytest -q $(PYTEST_ARGS)
+SANITIZED := $(abspath $(BUILD))/python
+
+# Python itself is not instrumented, so the runtime is preloaded, and its leaks are not ours.
+python-asan:
+	cd $(ROOT) && CC="$(LAUNCHER) gcc" CFLAGS="$(ASAN)" LDFLAGS="$(ASAN)" $(PYTHON) setup.py --quiet \
+		build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	cd $(ROOT) && PYTHONPATH=$(SANITIZED)/lib PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		$(PYTHON) $(PYTEST) --capture=sys
+
+python-no-avx:
+	cd $(ROOT) && $(WITHOUT_AVX) $(PYTHON) $(PYTEST)
+
+latency:
+	cd $(ROOT)/tests && $(PYTHON) -m trust.latency

@@ -1,0 +1,149 @@
+/* Any allocation may fail, a step makes none, and a network may grow under its workspaces. */
+#include "support.h"
+
+enum { ROWS = 9, CALLS = 12 };
+
+/* Call number `index` of a life that needs every kind of memory. */
+static cmlp_status live(cmlp_network *net, size_t index) {
+    const cmlp_config *config = cmlp_get_config(net);
+    reseed(index);
+    cmlp_data data = random_data(config, index == 6 ? 260 : ROWS, 0.5);
+    void *out = reals(ROWS * (config->inputs + outputs_of(config)));
+    if (index == 7 && takes_sparse(config)) data.x = as_sparse(data.x);
+    switch (index) {
+    case 0: return cmlp_run(net, NULL, data.x.values, out);
+    case 1: return cmlp_fit_epoch(net, NULL, &data, 2, true, NULL);
+    case 2: return cmlp_train(net, NULL, &data, 1, out, NULL);
+    case 3: return cmlp_predict(net, NULL, &data.x, out);
+    case 4: return cmlp_evaluate(net, NULL, &data, NULL, reals(cmlp_get_info(net).parameters));
+    case 5:
+    case 9: return cmlp_grow(net, 20, 20);
+    case 6: return cmlp_train(net, NULL, &data, data.x.rows, NULL, NULL);
+    case 7: return cmlp_train(net, NULL, &data, 4, NULL, NULL);
+    case 8: return cmlp_restore(net, snapshot_of(net).bytes, cmlp_saved_size(net));
+    case 10: return cmlp_input_gradient(net, NULL, &data.x, 0, out);
+    default: return cmlp_step(net, data.x.values, data.y.values, NULL);
+    }
+}
+
+/* Within each call, allocation 1 fails, then 2, and so on until the call gets through. No failure
+ * may leave a trace, so the end must be that of a network which met none. */
+static void test_each_allocation_failing(size_t index) {
+    ledger books = {0};
+    cmlp_config config = scenario(index);
+    cmlp_network *untroubled = create(&config), *net;
+    config.host = test_host(&books);
+    for (books.failing_call = 1; cmlp_create(&config, &net); books.failing_call++) {
+        CHECK(!net && books.calls >= books.failing_call && !books.blocks);
+        books.calls = 0;
+    }
+    CHECK(books.failing_call > books.calls && books.calls > 0);
+
+    for (size_t call = 0; call < CALLS; call++) {
+        describe("scenario %zu, call %zu", index, call);
+        snapshot before = snapshot_of(net);
+        /* Each attempt is on a fresh copy, as a failed call may keep what it did allocate. */
+        for (books.failing_call = 1;; books.failing_call++) {
+            cmlp_network *fresh;
+            size_t failing = books.failing_call;
+            books.failing_call = 0;
+            OK(cmlp_load_bytes(before.bytes, before.size, &config.host, &fresh, NULL));
+            books.calls = 0;
+            books.failing_call = failing;
+            cmlp_status status = live(fresh, call);
+            bool reached = books.calls >= failing;
+            EXPECT(reached ? CMLP_OUT_OF_MEMORY : CMLP_OK, status);
+            CHECK(!reached || matches(fresh, before));
+            cmlp_destroy(net);
+            net = fresh;
+            if (!reached) break;
+            OK(live(net, call));
+        }
+        OK(live(untroubled, call));
+        CHECK(matches(net, snapshot_of(untroubled)));
+    }
+    cmlp_destroy(net), cmlp_destroy(untroubled);
+    CHECK(!books.blocks);
+}
+
+static void test_no_allocation_per_step(size_t index) {
+    ledger books = {0};
+    cmlp_config config = scenario(index);
+    config.host = test_host(&books);
+    cmlp_network *net = create_trained(&config);
+    cmlp_data data = random_data(&config, ROWS, 0.5);
+    void *out = reals(ROWS * outputs_of(&config));
+    size_t after_first_round = 0;
+    for (int round = 0; round < 4; round++) {
+        OK(cmlp_step(net, data.x.values, data.y.values, NULL));
+        OK(cmlp_run(net, NULL, data.x.values, out));
+        OK(cmlp_predict(net, NULL, &data.x, out));
+        OK(cmlp_fit_epoch(net, NULL, &data, 4, true, NULL));
+        OK(cmlp_train(net, NULL, &data, 1, out, NULL));
+        if (round == 0) after_first_round = books.calls;
+    }
+    CHECK(books.calls == after_first_round);
+    cmlp_destroy(net);
+}
+
+static void test_workspace_failing(void) {
+    ledger books = {0};
+    cmlp_config config = scenario(0);
+    config.host = test_host(&books);
+    cmlp_network *net = create(&config);
+    cmlp_workspace *workspace;
+    books.failing_call = books.calls + 1;
+    EXPECT(CMLP_OUT_OF_MEMORY, cmlp_create_workspace(net, &workspace));
+    cmlp_destroy(net);
+    CHECK(!books.blocks);
+}
+
+/* A network that grows in place, with used scratch memory, keeps up with one reloaded each time. */
+static void test_growing(size_t index) {
+    cmlp_config config = scenario(index);
+    cmlp_network *net = create_trained(&config), *reloaded;
+    cmlp_workspace *workspace;
+    OK(cmlp_create_workspace(net, &workspace));
+    for (size_t round = 0; round < 12; round++) {
+        describe("scenario %zu, growth %zu", index, round);
+        OK(cmlp_grow(net, round % 3 * 2, round % 2 * 3));
+        snapshot saved = snapshot_of(net);
+        OK(cmlp_load_bytes(saved.bytes, saved.size, &config.host, &reloaded, NULL));
+        cmlp_data data = random_data(cmlp_get_config(net), 3, 0.5);
+        OK(cmlp_train(net, workspace, &data, 2, NULL, NULL));
+        OK(cmlp_train(reloaded, NULL, &data, 2, NULL, NULL));
+        CHECK(matches(net, snapshot_of(reloaded)));
+        cmlp_destroy(reloaded);
+    }
+    cmlp_destroy_workspace(workspace);
+    cmlp_destroy(net);
+}
+
+static void test_sizes_past_the_limits(void) {
+    const size_t most = CMLP_MAX_UNITS,
+                 shapes[][2] = {{most + 1, 1},      {1, most + 1},        {most, 8},
+                                {1 << 16, 1 << 16}, {SIZE_MAX, SIZE_MAX}, {1, SIZE_MAX / 2 + 1}};
+    ledger books = {0};
+    cmlp_config config = scenario(7);
+    config.host = test_host(&books);
+    cmlp_network *net = create(&config), *refused;
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        describe("limits, shape %zu", i);
+        config.inputs = shapes[i][0];
+        config.layers = &(cmlp_layer){shapes[i][1], "linear", 0};
+        EXPECT(CMLP_TOO_LARGE, cmlp_create(&config, &refused));
+        EXPECT(CMLP_TOO_LARGE, cmlp_grow(net, shapes[i][0], shapes[i][1]));
+    }
+    CHECK(books.bytes < 100000);
+    cmlp_destroy(net);
+}
+
+void test_memory(void) {
+    for (size_t index = 0; index < SCENARIOS; index++, clear_up()) {
+        test_each_allocation_failing(index);
+        test_no_allocation_per_step(index);
+        test_growing(index);
+    }
+    test_workspace_failing();
+    test_sizes_past_the_limits();
+}

@@ -1,0 +1,111 @@
+/* The library's own threads change no result, and any number of the caller's may read at once. */
+#include <pthread.h>
+
+#include "support.h"
+
+enum { INPUTS = 250, OUTPUTS = 5, ROWS = 1100, READERS = 3, FEW_ROWS = 20 };
+
+typedef struct {
+    void *weights, *predictions, *gradient;
+    size_t parameters, allocations;
+} outcome;
+
+/* Threads start only for calls of some 10^8 multiply-adds. */
+static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, size_t failing_call) {
+    ledger books = {0};
+    config.threads = threads;
+    config.host = test_host(&books);
+    cmlp_network *net = create(&config);
+    outcome result = {.parameters = cmlp_get_info(net).parameters};
+    result.predictions = reals(ROWS * OUTPUTS), result.gradient = reals(result.parameters);
+    OK(cmlp_train(net, NULL, &data, 300, NULL, NULL));
+    books.calls = 0;
+    books.failing_call = failing_call;
+    OK(cmlp_train(net, NULL, &data, 100, NULL, NULL));
+    result.allocations = books.calls, books.failing_call = 0;
+    OK(cmlp_predict(net, NULL, &data.x, result.predictions));
+    OK(cmlp_evaluate(net, NULL, &data, NULL, result.gradient));
+    result.weights = parameters_of(net);
+    cmlp_destroy(net);
+    CHECK(!books.blocks);
+    return result;
+}
+
+static void test_own_threads(bool sparse) {
+    const cmlp_layer layers[] = {
+        {sparse ? 330 : 150, "relu", 0.1}, {70, "tanh", 0}, {OUTPUTS, "softmax", 0}};
+    cmlp_config config = test_config(INPUTS, layers, COUNT(layers));
+    cmlp_data data = random_data(&config, ROWS, 0.3);
+    if (sparse) data.x = as_sparse(data.x);
+    describe("the library's threads, sparse %d", sparse);
+    /* In the sparse case one team cannot be allocated, and the caller works alone. */
+    outcome alone = work_with(1, config, data, 0), team = work_with(3, config, data, sparse);
+    CHECK(team.allocations > alone.allocations || cmlp_default_threads() == 1);
+    CHECK(same_reals(alone.weights, team.weights, alone.parameters));
+    CHECK(same_reals(alone.predictions, team.predictions, ROWS * OUTPUTS));
+    CHECK(same_reals(alone.gradient, team.gradient, alone.parameters));
+}
+
+typedef struct {
+    const cmlp_network *net;
+    cmlp_data data;
+    void *one, *many, *gradient, *slopes, *parameters, *saved;
+} reader;
+
+static void *read_everything(void *argument) {
+    const reader *r = argument;
+    cmlp_workspace *workspace;
+    OK(cmlp_create_workspace(r->net, &workspace));
+    for (int round = 0; round < 3; round++) {
+        OK(cmlp_run(r->net, workspace, r->data.x.values, r->one));
+        OK(cmlp_predict(r->net, workspace, &r->data.x, r->many));
+        OK(cmlp_evaluate(r->net, workspace, &r->data, NULL, r->gradient));
+        OK(cmlp_input_gradient(r->net, workspace, &r->data.x, 0, r->slopes));
+        cmlp_get_parameters(r->net, r->parameters);
+        cmlp_save_bytes(r->net, r->saved);
+    }
+    cmlp_destroy_workspace(workspace);
+    return NULL;
+}
+
+static void test_concurrent_readers(size_t index) {
+    cmlp_config config = scenario(index);
+    cmlp_network *net = create_trained(&config);
+    const snapshot before = snapshot_of(net);
+    const size_t outputs = outputs_of(&config), count = cmlp_get_info(net).parameters;
+    const cmlp_data data = random_data(&config, FEW_ROWS, 0.5);
+    reader readers[1 + READERS], *alone = &readers[READERS];
+    for (reader *r = readers; r <= alone; r++)
+        *r = (reader){net,
+                      data,
+                      reals(outputs),
+                      reals(FEW_ROWS * outputs),
+                      reals(count),
+                      reals(FEW_ROWS * config.inputs),
+                      reals(count),
+                      temporary(before.size)};
+    pthread_t threads[READERS];
+    for (size_t i = 0; i < READERS; i++)
+        CHECK(pthread_create(&threads[i], NULL, read_everything, &readers[i]) == 0);
+    for (size_t i = 0; i < READERS; i++) pthread_join(threads[i], NULL);
+    read_everything(alone);
+    for (reader *r = readers; r < alone; r++) {
+        CHECK(same_reals(r->one, alone->one, outputs));
+        CHECK(same_reals(r->many, alone->many, FEW_ROWS * outputs));
+        CHECK(same_reals(r->gradient, alone->gradient, count));
+        CHECK(same_reals(r->slopes, alone->slopes, FEW_ROWS * config.inputs));
+        CHECK(same_reals(r->parameters, alone->parameters, count));
+        CHECK(memcmp(r->saved, before.bytes, before.size) == 0);
+    }
+    CHECK(matches(net, before));
+    cmlp_destroy(net);
+}
+
+void test_threads(void) {
+    for (size_t index = 0; index < SCENARIOS; index++) test_concurrent_readers(index);
+}
+
+void test_team(void) {
+    test_own_threads(false);
+    test_own_threads(true);
+}
