@@ -40,14 +40,14 @@ cdef inline double as_double(object scalar) except? -1:
         return INFINITY
 
 
-cdef cnp.ndarray from_plain_numbers(list values):
-    """One sample as a list of floats and ints, several times sooner than NumPy; or else None."""
+cdef cnp.ndarray from_list(list values, str name):
+    """One sample's floats and ints are read here, in a fraction of the time that NumPy takes."""
     cdef Py_ssize_t count = len(values), i
     cdef cnp.ndarray array = new_result(1, count, True, CMLP_FLOAT64)
     for i in range(count):
         value = values[i]
         if type(value) is not float and type(value) is not int:
-            return None
+            return as_real_array(values, name)
         (<double *>cnp.PyArray_DATA(array))[i] = as_double(value)
     return array
 
@@ -55,8 +55,7 @@ cdef cnp.ndarray from_plain_numbers(list values):
 cdef inline cnp.ndarray readable(object values, str name):
     if cnp.PyArray_CheckExact(values) and element_type(<cnp.ndarray>values) >= 0:
         return <cnp.ndarray>values
-    array = from_plain_numbers(<list>values) if type(values) is list else None
-    return as_real_array(values, name) if array is None else array
+    return from_list(<list>values, name) if type(values) is list else as_real_array(values, name)
 
 
 cdef inline void view_array(cnp.ndarray array, bint is_row, cmlp_matrix *view) noexcept:
