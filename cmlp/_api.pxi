@@ -28,6 +28,7 @@ cdef int borrow(object network, cmlp_bool for_training, cmlp_loan *loan) except 
     cdef Model model = <Model>network
     cdef Turn turn = model.take_turn(for_training)
     Py_INCREF(model)
+    Py_INCREF(turn)
     loan.network, loan.owner, loan.turn = model.network, <PyObject *>model, <PyObject *>turn
     if for_training:
         # cmlp_step always uses the network's own workspace, so this loan's other calls do too.
@@ -51,6 +52,7 @@ cdef void give_back(cmlp_loan *loan) noexcept:
     if loan.trainable:
         cmlp_set_interrupt(loan.network, NULL, NULL, NULL)
     (<Model>loan.owner).turns.end(<Turn>loan.turn)
+    Py_CLEAR(loan.turn)
     Py_CLEAR(loan.owner)
     memset(loan, 0, sizeof(cmlp_loan))
 

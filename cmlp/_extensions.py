@@ -41,7 +41,7 @@ class Extension:
         ):
             function = _pointers.function(label, given)
             self._addresses[field] = function.address
-            dtypes |= _pointers.check_signature(label, function, wanted)
+            dtypes |= _pointers.check_signature(label, function, wanted, state)
         if len(dtypes) > 1:
             raise TypeError(
                 f"expected {name!r} to have one precision; its arrays and dtype give both "

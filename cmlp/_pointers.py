@@ -58,7 +58,7 @@ def function(label: str, given: Any) -> Function:
     return found
 
 
-def check_signature(label: str, found: Function, wanted: str) -> set[str]:
+def check_signature(label: str, found: Function, wanted: str, state: object) -> set[str]:
     """Raise if the types rule out `wanted`. Returns the dtypes that they give its `real` arrays."""
     if found.types is None:
         return set()
@@ -66,6 +66,9 @@ def check_signature(label: str, found: Function, wanted: str) -> set[str]:
     if len(found.types) != len(expected) or not all(map(_fits, found.types, expected)):
         result, *arguments = found.types
         raise TypeError(f"expected {label} to be {wanted}; got {result} ({', '.join(arguments)})")
+    declared = ARRAYS.get(found.types[-1])
+    if declared and isinstance(state, np.ndarray) and state.dtype != declared:
+        raise TypeError(f"expected a state of {declared}, as {label} declares; got {state.dtype}")
     pairs = zip(found.types, expected, strict=True)
     return {ARRAYS[kind] for kind, role in pairs if role in ARRAYS and kind in ARRAYS}
 

@@ -2,8 +2,10 @@ import copy
 import ctypes
 import datetime
 import gc
+import importlib
 import pickle
 import re
+import shutil
 import sys
 import threading
 import weakref
@@ -31,6 +33,15 @@ void pinball(const float *z, const float *y, float *loss, float *gradient, size_
         loss[i] = gradient[i] * (z[i] - y[i]);
     }
 }
+"""
+SQUARE_IN_CYTHON = """
+cdef api void square(const double *a, double *z, size_t n, void *state) noexcept nogil:
+    for i in range(n):
+        z[i] = a[i] * a[i]
+
+cdef api void slope(const double *a, const double *z, double *d, size_t n, void *s) noexcept nogil:
+    for i in range(n):
+        d[i] = 2 * a[i]
 """
 
 
@@ -85,8 +96,8 @@ def elementwise(function, inputs=1, real=ctypes.c_float):
 
     @ctypes.CFUNCTYPE(None, *[ctypes.POINTER(real)] * (inputs + 1), SIZE, ANY)
     def callback(a, *rest):
-        out, n, _ = (np.ctypeslib.as_array(rest[-3], [rest[-2]]), *rest[-2:])
-        out[:] = function(np.ctypeslib.as_array(a, [n]))
+        out, n, _ = rest[-3:]
+        np.ctypeslib.as_array(out, [n])[:] = function(np.ctypeslib.as_array(a, [n]))
 
     return callback
 
@@ -247,11 +258,22 @@ def with_numba(_):
     return sine, slope, np.float32([FREQUENCY])
 
 
+def test_cython_capsules(tmp_path, monkeypatch):
+    pytest.importorskip("Cython")
+    (tmp_path / "square.pyx").write_text(SQUARE_IN_CYTHON)
+    build = [sys.executable, "-m", "Cython.Build.Cythonize", "--inplace", "square.pyx"]
+    run(*build, cwd=tmp_path, env={"CFLAGS": "-O0"})
+    monkeypatch.syspath_prepend(tmp_path)
+    functions = importlib.import_module("square").__pyx_capi__
+    unit = cmlp.Activation("square", functions["square"], functions["slope"])
+    assert unit.dtype == "float64"
+    unit.check()
+
+
 @pytest.mark.parametrize("make", [with_ctypes, with_capsules, with_cffi, with_numba])
 def test_each_kind_of_function_works_with_no_other_owner(make, paths, ours, tmp_path):
     unshared = tmp_path / "copy.so"  # so that nothing else keeps it loaded
-    with open(paths["float32"], "rb") as original:
-        unshared.write_bytes(original.read())
+    shutil.copy(paths["float32"], unshared)
     function, slope, state = make(str(unshared))
     net = cmlp.Network([5, 9, 3], hidden=cmlp.Activation("s", function, slope, state=state), seed=0)
     del function, slope, state
@@ -285,6 +307,12 @@ def test_each_kind_of_state(library):
     for state, error in [(7, TypeError), (b"7", TypeError), (np.ones(4)[::2], ValueError)]:
         with pytest.raises(error, match="state"):
             cmlp.Loss("s", library.pinball, state=state)
+
+
+def test_a_state_array_must_have_the_declared_type(paths):
+    function, slope, _ = with_ctypes(paths["float32"])
+    with pytest.raises(TypeError, match="state of float32, as function declares; got float64"):
+        cmlp.Activation("s", function, slope, state=np.ones(1))
 
 
 @pytest.mark.parametrize(
@@ -409,6 +437,18 @@ def test_saving_records_names_and_resumes_exactly(ours, tmp_path):
         other.partial_fit(X, Y)
         np.testing.assert_array_equal(other.parameters, net.parameters)
         assert other.settings == net.settings
+
+
+def test_loading_refuses_another_extension_of_the_same_name(ours, library, tmp_path):
+    cmlp.Network([5, 3], optimizer=ours.optimizer).save(tmp_path / "net")
+    for impostor in [
+        cmlp.Optimizer("rmsprop", library.rmsprop, slots=0),
+        cmlp.Optimizer("rmsprop", library.rmsprop, slots=2),
+        cmlp.Optimizer("rmsprop", library.rmsprop, slots=1, dtype="float64"),
+        cmlp.Loss("rmsprop", library.pinball),
+    ]:
+        with pytest.raises(ValueError, match="extension"):
+            cmlp.load(tmp_path / "net", extensions=[impostor])
 
 
 def test_a_pickle_names_a_modules_extension(monkeypatch):
