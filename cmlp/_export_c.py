@@ -24,7 +24,7 @@ KEYWORDS = (
 HEADER = """\
 /* A multi-layer perceptron, exported by cmlp {version}: {sizes} units, {activations}.
  *
- * {name}_predict reads {inputs} inputs from x and writes {outputs} outputs to y, which may be x.
+ * {name}_predict reads x[{inputs}] and writes y[{outputs}], which may overlap.
  * It keeps no state, and uses about {stack} bytes of stack. */
 #include <math.h>
 
