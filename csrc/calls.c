@@ -134,10 +134,16 @@ cmlp_status cmlp_fit_epoch(cmlp_network *net, cmlp_workspace *workspace, const c
     if (shuffle) TRY(shuffle_rows(net, workspace ? workspace : net->workspace, &epoch, rows));
     cmlp_data unshuffled = *data;
     unshuffled.checked = true;
+    cmlp_scaler_state inputs = net->input_scaler.state, targets = net->target_scaler.state;
+    uint64_t samples = net->samples;
     TRY(cmlp_fit_scalers(net, workspace, &unshuffled));
-    TRY(cmlp_train(net, workspace, &epoch, batch_size, NULL, loss));
-    net->epochs++;
-    return CMLP_OK;
+    cmlp_status status = cmlp_train(net, workspace, &epoch, batch_size, NULL, loss);
+    if (!status) net->epochs++;
+    if (net->samples > samples) return status;
+    /* Nothing was learned, so the scalers must not keep the data that failed either. */
+    if (inputs == CMLP_EMPTY) cmlp_empty_scaler(net, &net->input_scaler);
+    if (targets == CMLP_EMPTY) cmlp_empty_scaler(net, &net->target_scaler);
+    return status;
 }
 
 cmlp_status cmlp_evaluate(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,

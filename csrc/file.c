@@ -20,10 +20,17 @@ static cmlp_status release_and_return(const cmlp_host *host, void *memory, cmlp_
     return status;
 }
 
+static int folder_length(const char *path) {
+    size_t length = strlen(path);
+    while (length && !strchr(SEPARATORS, path[length - 1])) length--;
+    return (int)length;
+}
+
 /* Creates a file that no other thread or process has, and writes its path to `temporary`. */
 static FILE *create_beside(const char *path, char *temporary, size_t size) {
     for (unsigned attempt = 0;; attempt++) {
-        snprintf(temporary, size, "%s.%lu-%u.tmp", path, process_id(), attempt);
+        snprintf(temporary, size, "%.*s.cmlp-%lu-%u.tmp", folder_length(path), path, process_id(),
+                 attempt);
         FILE *file = open_file(temporary, true);
         if (file || errno != EEXIST) return file;
     }

@@ -13,6 +13,7 @@
 #include <windows.h>
 
 #define LONGEST_PATH 4096
+#define SEPARATORS "/\\:"
 
 typedef struct {
     wchar_t text[LONGEST_PATH];
@@ -50,6 +51,7 @@ static bool file_size(FILE *file, uint64_t *size) {
 #include <unistd.h>
 
 #define LONGEST_PATH PATH_MAX
+#define SEPARATORS "/"
 
 static FILE *open_file(const char *path, bool create) { return fopen(path, create ? "wbx" : "rb"); }
 static void remove_file(const char *path) { remove(path); }

@@ -70,6 +70,19 @@ static void move_scaler(stream *s, column_scaler *scaler) {
     move_rows(s, scaler->statistics, 0, STATS, scaler->capacity, scaler->columns, sizeof(double));
 }
 
+static void move_backlog(stream *s, cmlp_network *net) {
+    gradient_backlog *backlog = &net->backlog;
+    const dense_layer *first = net->layers;
+    size_t bytes = net->engine->real_bytes;
+    move_rows(s, backlog->inputs, 0, backlog->count, backlog->x_stride, first->inputs, bytes);
+    move_rows(s, backlog->deltas, 0, backlog->count, first->width, first->units, bytes);
+}
+
+/* It decides the size of the rest, so it comes before the state. */
+static void move_backlog_count(stream *s, cmlp_network *net) {
+    MOVE_INTEGER(s, uint32_t, net->backlog.count, BACKLOG_STEPS - 1);
+}
+
 static void move_state(stream *s, cmlp_network *net) {
     MOVE_INTEGER(s, uint64_t, net->samples, UINT64_MAX);
     MOVE_INTEGER(s, uint64_t, net->epochs, UINT64_MAX);
@@ -81,6 +94,7 @@ static void move_state(stream *s, cmlp_network *net) {
     move_double(s, &net->curvature.mean);
     move_double(s, &net->curvature.level);
     for (size_t l = 0; l < net->depth; l++) move_layer(s, net, &net->layers[l]);
+    move_backlog(s, net);
     move_scaler(s, &net->input_scaler);
     move_scaler(s, &net->target_scaler);
 }
@@ -90,6 +104,7 @@ static void move_body(stream *s, const cmlp_network *network) {
     cmlp_network *net = (cmlp_network *)network;
     move_settings(s, &net->config, &net->slots);
     move_descriptions(s, net->described_layers, net->depth);
+    move_backlog_count(s, net);
     move_state(s, net);
 }
 
@@ -159,50 +174,17 @@ static cmlp_status load_shell(stream *s, cmlp_config config, cmlp_network **net,
     return (*net)->custom_optimizer ? CMLP_BAD_EXTENSION : CMLP_CORRUPT;
 }
 
-static bool is_fraction(double x) { return x >= 0 && x <= 1; }
-
-static bool is_sound_layer(const cmlp_network *net, const dense_layer *layer) {
-    bool may_lag = net->optimizer == OPTIMIZER_SGD &&
-                   (layer == net->layers || layer[-1].traits & FLAT_AT_ZERO);
-    bool sound = (may_lag || !layer->clock) && is_fraction(layer->beta1_power) &&
-                 is_fraction(layer->beta2_power);
-    for (size_t i = 0; i < layer->inputs; i++) sound &= layer->stamps[i] <= layer->clock;
-    for (size_t i = 0; net->optimizer == OPTIMIZER_ADAM && i < layer->slot; i++) {
-        size_t at = 2 * layer->slot + i; /* a mean of squares, whose root is taken */
-        sound &= (net->config.dtype == CMLP_FLOAT32 ? ((float *)layer->values)[at]
-                                                    : ((double *)layer->values)[at]) >= 0;
-    }
-    return sound;
-}
-
-static bool is_sound_scaler(const column_scaler *scaler) {
-    bool sound = true;
-    for (size_t i = 0; scaler->kind && i < scaler->columns; i++)
-        sound &= scaler->statistics[STAT_COUNT * scaler->capacity + i] >= 0 &&
-                 scaler->statistics[STAT_VARIANCE * scaler->capacity + i] >= 0;
-    return sound;
-}
-
-/* Whether training could have led to this state. */
-static bool is_sound(const cmlp_network *net) {
-    const curvature_tracker *curvature = &net->curvature;
-    bool sound = net->rate_in_use >= 0 && cmlp_is_rate(net->multiplier) && curvature->count >= 0 &&
-                 (!curvature->count || (curvature->mean >= 1 && curvature->level >= 1)) &&
-                 (net->optimizer != OPTIMIZER_SGD || !net->layers->clock ||
-                  net->rate_in_use * net->config.weight_decay <= 1);
-    for (size_t l = 0; l < net->depth; l++) sound &= is_sound_layer(net, &net->layers[l]);
-    return sound && is_sound_scaler(&net->input_scaler) && is_sound_scaler(&net->target_scaler);
-}
-
 static cmlp_status load(const unsigned char *bytes, size_t size, const cmlp_host *host,
                         cmlp_network **net, char *missing) {
     TRY(check_envelope(bytes, size));
     stream s = {.from = bytes, .at = HEADER_BYTES, .size = size - CHECKSUM_BYTES};
     TRY(load_shell(&s, (cmlp_config){.host = host ? *host : (cmlp_host){0}}, net, missing));
+    move_backlog_count(&s, *net);
     if (measure(*net) != size) return CMLP_CORRUPT;
     TRY(cmlp_allocate_storage(*net));
+    if ((*net)->backlog.count) TRY(cmlp_allocate_backlog(*net));
     move_state(&s, *net);
-    if (s.malformed || !is_sound(*net)) return CMLP_CORRUPT;
+    if (s.malformed || !cmlp_is_sound(*net)) return CMLP_CORRUPT;
     cmlp_derive_state(*net);
     return CMLP_OK;
 }

@@ -102,6 +102,7 @@ cmlp_status cmlp_set_rate_multiplier(cmlp_network *net, double multiplier) {
 cmlp_status cmlp_set_weight_decay(cmlp_network *net, double decay) {
     if (!cmlp_is_decay(decay)) return CMLP_BAD_DECAY;
     if (decay == net->config.weight_decay) return CMLP_OK;
+    if (!can_decay(net, net->engine->largest_in_slot(net, 0), decay)) return CMLP_BAD_DECAY;
     uint64_t mode = start_flushing();
     net->engine->settle(net);
     net->config.weight_decay = decay;

@@ -24,6 +24,18 @@ typedef struct {
     double dropout;
 } dense_layer;
 
+/* The first layer's online gradients x_j d_j^T, which wait to be applied BACKLOG_STEPS at a time.
+ * While `count` is not 0, it is also that layer's clock, and all of its stamps are 0. */
+typedef struct {
+    uint32_t count;
+    void *inputs;    /* [BACKLOG_STEPS][x_stride] reals; NULL until needed. Holds the other two */
+    void *deltas;    /* [BACKLOG_STEPS][the layer's width] reals */
+    uint32_t *steps; /* [x_stride]: bit j is set where x_j is not 0 */
+    size_t x_stride;
+} gradient_backlog;
+
+#define BACKLOG_STEPS 16
+
 /* Rows catch up before a clock reaches this. */
 #define CLOCK_LIMIT (UINT32_C(1) << 31)
 
@@ -66,6 +78,7 @@ struct cmlp_network {
     void *sgd;          /* the engine's coefficients for `rate_in_use` */
     double rate_in_use; /* the rate of the steps that rows have missed */
     double shown_rate, multiplier;
+    gradient_backlog backlog;
     curvature_tracker curvature;
     double curvature_base, curvature_per_input;
 
@@ -113,7 +126,17 @@ struct cmlp_engine {
     void (*prepare_sgd)(cmlp_network *); /* after rate_in_use, the decay or the clocks were set */
     void (*read_slot)(const cmlp_network *, size_t slot, void *flat);
     cmlp_status (*write_parameters)(cmlp_network *, const void *flat);
+    double (*largest_in_slot)(const cmlp_network *, size_t slot); /* in size, as stored */
 };
+
+/* If no step's gradient, times the rate and the momentum's 1 / (1 - mu), exceeds this, then no
+ * weight, velocity or squared gradient can overflow in 2^64 steps. */
+static inline double largest_push(cmlp_type dtype) { return dtype == CMLP_FLOAT32 ? 1e18 : 1e150; }
+
+/* Whether decay keeps within that on a weight of this size. */
+static inline bool can_decay(const cmlp_network *net, double weight, double decay) {
+    return weight * decay <= largest_push(net->config.dtype) * (1 - net->config.momentum);
+}
 
 #define TRY(call)                               \
     do {                                        \
@@ -146,8 +169,13 @@ cmlp_status cmlp_create_shell(const cmlp_config *config, cmlp_network **network)
 /* Moves `replacement` into `network`, and destroys what was there. */
 void cmlp_replace(cmlp_network *network, cmlp_network *replacement);
 
+/* soundness.c */
+bool cmlp_is_sound(const cmlp_network *net);
+
 /* storage.c: the parameters, the optimizer's state and the scalers, all zeroed. */
 cmlp_status cmlp_allocate_storage(cmlp_network *net);
+cmlp_status cmlp_allocate_backlog(cmlp_network *net);
 void cmlp_release_storage(cmlp_network *net);
+void cmlp_empty_scaler(cmlp_network *net, column_scaler *scaler);
 /* Recomputes all that follows from the sizes, the rate in use and the scalers' statistics. */
 void cmlp_derive_state(cmlp_network *net);

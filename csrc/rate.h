@@ -13,8 +13,9 @@
 
 #define CURVATURE_WINDOW 4096.0 /* samples */
 #define CURVATURE_SLACK 1.25    /* the rate holds until the mean has moved by this factor */
-#define BOUNDED_SQUARE 0.25     /* the typical z^2 of a tanh or sigmoid unit */
-#define USUAL_SIZE 2.0          /* inputs, targets and weights up to this size need no allowance */
+#define FAR_BELOW 32.0
+#define BOUNDED_SQUARE 0.25 /* the typical z^2 of a tanh or sigmoid unit */
+#define USUAL_SIZE 2.0      /* inputs, targets and weights up to this size need no allowance */
 
 /* curvature = base + per_input * |x|^2. */
 static inline void estimate_curvature(cmlp_network *net) {
@@ -68,7 +69,10 @@ static inline void track_curvature(const cmlp_network *net, curvature_tracker *t
     double ceiling = t->count ? outlier * t->mean : curvature, count = t->count + rows;
     t->count = count < CURVATURE_WINDOW ? count : CURVATURE_WINDOW;
     double share = rows < t->count ? rows / t->count : 1;
-    t->mean += share * ((curvature < ceiling ? curvature : ceiling) - t->mean);
+    /* A mean that one early outlier has made far too high must not take its whole window to fall.
+     */
+    if (curvature * FAR_BELOW < t->mean) share = fmax(share, rows / (rows + FAR_BELOW));
+    t->mean = (1 - share) * t->mean + share * (curvature < ceiling ? curvature : ceiling);
     if (curvature > outlier * t->level && t->level) {
         t->level = curvature / 2;
     } else if (t->mean > CURVATURE_SLACK * t->level) {

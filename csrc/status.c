@@ -27,7 +27,7 @@ static const char *const messages[] = {
     [CMLP_BAD_RATE] = "expected a learning rate, or a multiplier of it, from 0 to 1e6",
     [CMLP_BAD_MOMENTUM] = "expected a momentum from 0 to 0.999999, and above 0 for nesterov",
     [CMLP_BAD_ADAM] = "expected beta1 and beta2 from 0 to 0.999999, and epsilon from 1e-18 to 1e6",
-    [CMLP_BAD_DECAY] = "expected a weight_decay from 0 to 1e6",
+    [CMLP_BAD_DECAY] = "expected a weight_decay from 0 to 1e6, too small to overflow on any weight",
     [CMLP_BAD_DROPOUT] = "expected a dropout of at least 0 and below 1, on hidden layers only",
     [CMLP_BAD_CLIP] = "expected a positive, finite clip_norm",
     [CMLP_BAD_INIT] = "expected init to be fan_in, glorot or he",
@@ -54,7 +54,8 @@ static const char *const messages[] = {
     [CMLP_Y_NOT_FINITE] = "expected y to be finite in the network's dtype: drop NaN and infinity, "
                           "or fill them in and give them a sample_weight of 0",
     [CMLP_WEIGHT_NOT_FINITE] = "expected sample_weight to be finite in the network's dtype",
-    [CMLP_PARAMETER_NOT_FINITE] = "expected the parameters to be finite in the network's dtype",
+    [CMLP_PARAMETER_NOT_FINITE] = "expected the parameters to be finite in the network's dtype, "
+                                  "also when multiplied by the weight_decay",
     [CMLP_BAD_CLASS] =
         "expected a class index: a whole number from 0 to one less than the number of outputs",
     [CMLP_BAD_PROBABILITY] = "expected cross-entropy targets in [0, 1]: turn -1/+1 labels into 0/1",

@@ -92,6 +92,13 @@ void cmlp_derive_state(cmlp_network *net) {
     set_float_mode(mode);
 }
 
+void cmlp_empty_scaler(cmlp_network *net, column_scaler *scaler) {
+    if (!scaler->kind) return;
+    memset(scaler->statistics, 0, STATS * scaler->capacity * sizeof *scaler->statistics);
+    scaler->state = CMLP_EMPTY;
+    cmlp_derive_state(net);
+}
+
 cmlp_status cmlp_allocate_storage(cmlp_network *net) {
     derive_sizes(net);
     for (dense_layer *layer = net->layers; layer <= last_layer(net); layer++)
@@ -102,12 +109,38 @@ cmlp_status cmlp_allocate_storage(cmlp_network *net) {
     return net->sgd ? cmlp_create_workspace(net, &net->workspace) : CMLP_OUT_OF_MEMORY;
 }
 
+cmlp_status cmlp_allocate_backlog(cmlp_network *net) {
+    size_t x_stride = stride_for(net, padded(net, net->config.inputs)),
+           bytes = net->engine->real_bytes;
+    uint64_t x_bytes = (uint64_t)BACKLOG_STEPS * x_stride * bytes;
+    uint64_t d_bytes = (uint64_t)BACKLOG_STEPS * net->layers->width * bytes;
+    char *memory =
+        cmlp_allocate(&net->config.host, x_bytes + d_bytes + x_stride * sizeof(uint32_t));
+    if (!memory) return CMLP_OUT_OF_MEMORY;
+    net->backlog = (gradient_backlog){.count = net->backlog.count,
+                                      .inputs = memory,
+                                      .deltas = memory + x_bytes,
+                                      .steps = (void *)(memory + x_bytes + d_bytes),
+                                      .x_stride = x_stride};
+    return CMLP_OK;
+}
+
+/* Its shape is about to change. It is allocated again when next needed. */
+static void drop_backlog(cmlp_network *net) {
+    uint64_t mode = start_flushing();
+    if (net->backlog.count) net->engine->settle(net);
+    set_float_mode(mode);
+    cmlp_release(&net->config.host, net->backlog.inputs);
+    net->backlog = (gradient_backlog){0};
+}
+
 void cmlp_release_storage(cmlp_network *net) {
     const cmlp_host *host = &net->config.host;
     for (size_t l = 0; l < net->depth; l++) cmlp_release(host, net->layers[l].values);
     cmlp_release(host, net->input_scaler.statistics);
     cmlp_release(host, net->target_scaler.statistics);
     cmlp_release(host, net->sgd);
+    cmlp_release(host, net->backlog.inputs);
     cmlp_destroy_workspace(net->workspace);
 }
 
@@ -137,6 +170,7 @@ cmlp_status cmlp_grow(cmlp_network *net, size_t more_inputs, size_t more_outputs
     TRY(make_room_in_scaler(net, &net->input_scaler, inputs));
     TRY(make_room_in_scaler(net, &net->target_scaler, outputs));
 
+    if (more_inputs || (more_outputs && first == last)) drop_backlog(net);
     for (size_t i = first->inputs; i < inputs; i++) first->stamps[i] = first->clock;
     net->config.inputs = first->inputs = inputs;
     net->described_layers[net->depth - 1].units = last->units = outputs;

@@ -16,50 +16,73 @@ INLINE void fill_one_hot(real *to, size_t index, size_t n) {
     }
 }
 
-INLINE void read_targets(const pass *p, size_t r, real *y, real *weight) {
-    const cmlp_data *data = p->data;
+INLINE void read_targets(const pass *p, const size_t rows) {
+    const cmlp_matrix *y = &p->data->y, *weights = &p->data->weights;
     const column_scaler *scaler = &p->net->target_scaler;
-    size_t row = row_at(data, p->first + r), n = last_layer(p->net)->units;
-    if (has_class_indices(p->net, data))
-        fill_one_hot(y, (size_t)(int32_t)scalar_at(&data->y, row), n);
-    else
-        read_row(y, &data->y, row);
-    if (scaler->kind) rescale(y, scaler->shift, scaler->factor, n);
-    if (!data->weights.values) return;
-    if (data->weights.columns == 1)
-        fill(weight, (real)scalar_at(&data->weights, row), n);
-    else
-        read_row(weight, &data->weights, row);
+    const dense_layer *last = last_layer(p->net);
+    const bool classes = has_class_indices(p->net, p->data);
+    const size_t n = last->units;
+    for (size_t r = 0; r < rows; r++) {
+        size_t row = row_at(p->data, p->first + r);
+        real *target = row_in(p->s->target, p, last, r), *weight = row_in(p->s->weight, p, last, r);
+        if (classes)
+            fill_one_hot(target, (size_t)(int32_t)scalar_at(y, row), n);
+        else
+            read_row(target, y, row);
+        if (scaler->kind) rescale(target, scaler->shift, scaler->factor, n);
+        if (!weights->values) continue;
+        if (weights->columns == 1)
+            fill(weight, (real)scalar_at(weights, row), n);
+        else
+            read_row(weight, weights, row);
+    }
 }
 
-/* Row r's loss and d_L, which replaces its a. `share` is 1 / B. */
-INLINE void score_row(const pass *p, size_t r, real share) {
-    const cmlp_network *net = p->net;
-    const dense_layer *last = last_layer(net);
-    const layer_scratch *s = &p->s->layers[net->depth - 1];
-    const size_t n = last->units, at = (p->seat + r) * last->stride;
-    real *delta = s->delta + at, *z = s->z + at, *y = p->s->target + at,
-         *weight = p->s->weight + at;
-    read_targets(p, r, y, weight);
+INLINE bool is_softmax_cross_entropy(const cmlp_network *net) {
+    return last_layer(net)->traits & JOINT && !net->custom_loss && net->loss == cross_entropy_id;
+}
 
-    const cmlp_extension *custom = net->custom_loss;
-    const bool joint = last->traits & JOINT,
-               fused = joint && !custom && net->loss == cross_entropy_id;
-    normaliser by = joint ? softmax(delta, z, n) : (normaliser){0};
-    if (custom) custom->loss(z, y, p->s->custom_loss + at, delta, n, custom->state);
-    vec loss = splat(0);
-    for (size_t i = 0; i < n; i += LANES) {
-        outcome o = {load(delta + i), load(z + i), joint ? splat(1) : load(s->slope + at + i),
-                     load(y + i)};
-        with_slope result = fused    ? softmax_cross_entropy_term(o, by)
-                            : custom ? (with_slope){load(p->s->custom_loss + at + i), o.a * o.slope}
-                                     : loss_term(net->loss, o);
-        vec importance = p->data->weights.values ? load(weight + i) : splat(1);
-        loss += keep_first(result.value * importance, n - i, 0);
-        store(delta + i, keep_first(result.slope * (importance * share), n - i, 0));
+typedef enum { SOFTMAX_CROSS_ENTROPY, OTHER_BUILT_IN, EXTENSION } loss_form;
+
+/* Each row's loss, and its d_L, which replaces its a. `share` is 1 / B. */
+INLINE void score_as(const pass *p, const size_t rows, real share, const loss_form form) {
+    const dense_layer *last = last_layer(p->net);
+    const layer_scratch *s = &p->s->layers[p->net->depth - 1];
+    const cmlp_extension *custom = p->net->custom_loss;
+    const bool joint = form == SOFTMAX_CROSS_ENTROPY || last->traits & JOINT;
+    const size_t n = last->units, stride = last->stride;
+    const real *z = s->z, *y = p->s->target,
+               *weight = p->data->weights.values ? p->s->weight : NULL;
+    real *delta = s->delta;
+    for (size_t seat = p->seat, at = seat * stride; seat < p->seat + rows; seat++, at += stride) {
+        if (form == EXTENSION)
+            custom->loss(z + at, y + at, p->s->custom_loss + at, delta + at, n, custom->state);
+        vec loss = splat(0);
+        for (size_t i = at; i < at + n; i += LANES) {
+            outcome o = {load(delta + i), load(z + i), joint ? splat(1) : load(s->slope + i),
+                         load(y + i)};
+            with_slope result = form == SOFTMAX_CROSS_ENTROPY ? softmax_cross_entropy_term(o)
+                                : form == EXTENSION
+                                    ? (with_slope){load(p->s->custom_loss + i), o.a * o.slope}
+                                    : loss_term(p->net->loss, o);
+            if (weight)
+                result =
+                    (with_slope){result.value * load(weight + i), result.slope * load(weight + i)};
+            loss += keep_first(result.value, at + n - i, 0);
+            store(delta + i, keep_first(result.slope * share, at + n - i, 0));
+        }
+        if (joint && form != SOFTMAX_CROSS_ENTROPY) through_softmax(delta + at, z + at, n);
+        p->s->tallies[seat].loss = loss;
     }
-    if (joint && !fused) through_softmax(delta, z, n);
-    p->s->tallies[p->seat + r].loss = loss;
+}
+
+INLINE void score(const pass *p, const size_t rows, real share) {
+    if (is_softmax_cross_entropy(p->net))
+        score_as(p, rows, share, SOFTMAX_CROSS_ENTROPY);
+    else if (p->net->custom_loss)
+        score_as(p, rows, share, EXTENSION);
+    else
+        score_as(p, rows, share, OTHER_BUILT_IN);
 }
 
 /* c (rows, inputs) = d_l W_l, for a batch. */

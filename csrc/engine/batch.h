@@ -8,7 +8,7 @@
 #include "check.h"
 
 #define MOST_CHUNK_ROWS 256
-#define MOST_CHUNK_WORK ((size_t)1 << 31) /* multiply-adds, so that interrupts are heard */
+#define MOST_CHUNK_WORK ((size_t)LANES << 25) /* multiply-adds, so that interrupts are heard */
 #define MOST_CHUNK_REALS ((size_t)1 << 23)
 
 /* The multiply-adds of one row's forward pass. */
@@ -51,23 +51,29 @@ typedef struct {
     bool fresh;
     real share; /* 1 / B */
     real *out;  /* if not NULL, receives the predictions */
+    /* The loss so far is loss + log(totals): one logarithm then serves hundreds of softmaxes. */
+    double loss, totals;
 } batch_run;
 
 /* Sums over a batch. */
 typedef struct {
-    double loss, signal, delta;
+    double signal, delta;
     batch_squares squares;
 } batch_tally;
 
+INLINE double total_loss(const batch_run *run) {
+    return run->loss + (run->totals == 1 ? 0 : log(run->totals));
+}
+
 INLINE void run_rows(const batch_run *run, const pass *p, const bool single) {
+    const size_t rows = single ? 1 : p->rows;
+    read_targets(p, rows);
     if (single)
         forward(p, p->net->depth, true);
     else
         forward_batch(p, p->net->depth);
-    for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
-        score_row(p, r, run->share);
-        if (run->out) write_prediction(p, r, run->out);
-    }
+    score(p, rows, single ? 1 : run->share);
+    for (size_t r = 0; run->out && r < rows; r++) write_prediction(p, r, run->out);
     if (single)
         backward(p, run->lowest, true);
     else
@@ -106,7 +112,22 @@ OUTLINE double sum_mean_squares(const pass *p, real *array) {
     return sum_lanes(total) / (double)last->units;
 }
 
-INLINE void tally_chunk(const batch_run *run, batch_tally *tally, const bool single) {
+INLINE void tally_softmax_totals(batch_run *run, const size_t rows) {
+    const pass *p = &run->chunk;
+    double totals = run->totals;
+    for (size_t r = 0; r < rows; r++) {
+        if (p->data->weights.values)
+            run->loss += *row_in(p->s->weight, p, last_layer(p->net), r) * log(p->s->totals[r]);
+        else
+            totals *= p->s->totals[r];
+        if (totals < 1e200) continue;
+        run->loss += log(totals); /* NaN comes this way too */
+        totals = 1;
+    }
+    run->totals = totals;
+}
+
+INLINE void tally_chunk(batch_run *run, batch_tally *tally, const bool single) {
     const pass *p = &run->chunk;
     vec loss = splat(0), input = splat(0), signal = splat(0), delta = splat(0);
     for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
@@ -117,10 +138,13 @@ INLINE void tally_chunk(const batch_run *run, batch_tally *tally, const bool sin
         signal += w->signal, delta += w->delta;
         w->signal = w->delta = splat(0);
     }
-    tally->loss += sum_lanes(loss);
-    tally->squares.input += sum_lanes(input);
-    tally->signal += sum_lanes(signal + input);
-    tally->delta += sum_lanes(delta);
+    real sums[4];
+    sum_four(sums, loss, input, signal + input, delta);
+    run->loss += sums[0];
+    tally->squares.input += sums[1];
+    tally->signal += sums[2];
+    tally->delta += sums[3];
+    if (is_softmax_cross_entropy(p->net)) tally_softmax_totals(run, single ? 1 : p->rows);
     if (p->net->config.learning_rate != CMLP_AUTOMATIC_RATE) return;
     if (!(last_layer(p->net)->traits & BOUNDED))
         tally->squares.target += sum_mean_squares(p, p->s->target);

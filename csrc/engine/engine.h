@@ -22,4 +22,5 @@ const cmlp_engine ENGINE = {
     .prepare_sgd = prepare_sgd,
     .read_slot = read_slot,
     .write_parameters = write_parameters,
+    .largest_in_slot = largest_in_slot,
 };

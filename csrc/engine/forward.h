@@ -7,7 +7,7 @@
 #include "../kernels/activations.h"
 #include "../kernels/statistics.h"
 #include "../random.h"
-#include "lazy.h"
+#include "backlog.h"
 #include "read.h"
 
 /* Some consecutive rows of the data on their way through the network. */
@@ -43,6 +43,13 @@ INLINE layer_input input_of(const pass *p, size_t l) {
     return (layer_input){row_in(p->s->layers[l - 1].z, p, below, 0), below->stride};
 }
 
+INLINE term *terms_of(const pass *p, size_t l) {
+    return l ? p->s->layers[l].terms : p->worker->terms;
+}
+INLINE drift *spill_of(const pass *p, size_t l) {
+    return l ? p->s->layers[l].spill : p->worker->spill;
+}
+
 INLINE void read_dense_inputs(const pass *p, const bool single) {
     const column_scaler *scaler = &p->net->input_scaler;
     const size_t n = p->data->x.columns;
@@ -73,35 +80,57 @@ OUTLINE row_set read_sparse_inputs(const pass *p, size_t r) {
     return link_terms(p->net, p->net->layers, terms, count, p->worker->spill, NULL, NULL);
 }
 
-/* Listing a row costs about as much as multiplying by two vectors of it. */
-#define NARROWEST_LISTED_ROW (3 * LANES)
+/* Narrower rows cost less to multiply than to keep track of. */
+#define NARROWEST_LISTED_ROW (4 * LANES)
 
-/* The rows of layer l that one dense sample needs: its non-zeros, if skipping the rest pays. */
-INLINE row_set select_rows(const pass *p, size_t l) {
+INLINE row_set all_rows(const pass *p, size_t l) {
     const dense_layer *layer = &p->net->layers[l];
-    row_set all = {layer->inputs, input_of(p, l).values, weights_of(layer), layer->stride, NULL};
-    bool may_skip =
-        layer->width >= NARROWEST_LISTED_ROW && (l == 0 || layer[-1].traits & FLAT_AT_ZERO);
-    if (!may_skip && !layer->clock) return all;
-    size_t count = list_nonzeros(p->s->indices, all.x, all.count);
-    if (!layer->clock && 4 * count > 3 * all.count) return all;
-    term *terms = l ? p->s->layers[l].terms : p->worker->terms;
-    drift *spill = l ? p->s->layers[l].spill : p->worker->spill;
-    return link_terms(p->net, layer, terms, count, spill, p->s->indices, all.x);
+    return (row_set){.count = layer->inputs,
+                     .x = input_of(p, l).values,
+                     .w = weights_of(layer),
+                     .stride = layer->stride};
 }
 
-INLINE void weigh_inputs(const pass *p, size_t l, real *a, const bool single) {
+/* The rows of layer l that one dense sample needs: its non-zeros, if skipping the rest pays. */
+OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
     const dense_layer *layer = &p->net->layers[l];
-    layer_scratch *s = &p->s->layers[l];
-    bool sparse = l == 0 && p->data->x.starts;
-    if (single || sparse) {
-        for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
-            row_set rows = sparse ? read_sparse_inputs(p, r) : select_rows(p, l);
-            combine_rows(&rows, biases_of(layer), a + r * layer->stride, layer->width);
-            if (single) s->in_use = rows;
-        }
-        return;
+    uint32_t *indices = l ? p->s->hidden_indices : p->s->input_indices;
+    size_t count = list_nonzeros(indices, rows->x, rows->count);
+    bool lags_apart = layer->clock && (l || !p->net->backlog.count);
+    if (!lags_apart && 4 * count > 3 * rows->count) return;
+    rows->count = count;
+    if (lags_apart || (l && p->slopes))
+        *rows = link_terms(p->net, layer, terms_of(p, l), count, spill_of(p, l), indices, rows->x);
+    else
+        rows->indices = indices;
+}
+
+INLINE void weigh_sample(const pass *p, size_t l, real *a) {
+    const dense_layer *layer = &p->net->layers[l];
+    row_set *rows = &p->s->layers[l].in_use;
+    *rows = all_rows(p, l);
+    bool has_zeros = l == 0 || layer[-1].traits & FLAT_AT_ZERO;
+    if (layer->clock || (has_zeros && layer->width >= NARROWEST_LISTED_ROW))
+        select_rows(p, l, rows);
+    if (l == 0 && p->net->backlog.count)
+        weigh_with_backlog(p->net, *rows, a);
+    else
+        combine_rows(rows, (row_target){biases_of(layer), 1, a, layer->width});
+}
+
+OUTLINE void weigh_sparse_inputs(const pass *p, real *a, const bool single) {
+    const dense_layer *first = p->net->layers;
+    for (size_t r = 0; r < p->rows; r++, a += first->stride) {
+        row_set rows = read_sparse_inputs(p, r);
+        combine_any_rows(&rows, &(row_target){biases_of(first), 1, a, first->width});
+        if (p->net->backlog.count) add_backlog(p->net, &rows, a);
+        if (single) p->s->layers->in_use = rows;
     }
+}
+
+INLINE void weigh_batch(const pass *p, size_t l, real *a) {
+    const dense_layer *layer = &p->net->layers[l];
+    const layer_scratch *s = &p->s->layers[l];
     layer_input z = input_of(p, l);
     product zw = {.depth = layer->inputs,
                   .a = z.values,
@@ -131,8 +160,7 @@ OUTLINE void drop_out(const pass *p, size_t l, real *z, real *slope) {
                    random_at(stream, p->sample + r));
 }
 
-/* Runs the first `depth` layers. The last layer's a is left in its `delta` array for the loss, and
- * a softmax is left to the caller, who needs its normaliser or nothing at all. */
+/* Runs the first `depth` layers. The last layer's a is left in its `delta` array, for the loss. */
 INLINE void forward(const pass *p, size_t depth, const bool single) {
     if (!p->data->x.starts) read_dense_inputs(p, single);
     for (size_t l = 0; l < depth; l++) {
@@ -141,10 +169,17 @@ INLINE void forward(const pass *p, size_t depth, const bool single) {
         real *z = row_in(s->z, p, layer, 0),
              *slope = p->slopes ? row_in(s->slope, p, layer, 0) : NULL;
         real *a = layer->custom || l + 1 == p->net->depth ? row_in(s->delta, p, layer, 0) : z;
-        weigh_inputs(p, l, a, single);
+        if (l == 0 && p->data->x.starts)
+            weigh_sparse_inputs(p, a, single);
+        else if (single)
+            weigh_sample(p, l, a);
+        else
+            weigh_batch(p, l, a);
         extent block = {single ? 1 : p->rows, layer->units, layer->stride};
         if (layer->custom)
             activate_custom(layer->custom, a, z, slope, block);
+        else if (layer->traits & JOINT)
+            softmax(a, z, p->s->totals + p->seat, block);
         else
             activate(layer->activation, a, z, slope, block);
         if (p->dropout && layer->dropout > 0) drop_out(p, l, z, slope);
@@ -153,7 +188,7 @@ INLINE void forward(const pass *p, size_t depth, const bool single) {
 
 OUTLINE void forward_batch(const pass *p, size_t depth) { forward(p, depth, false); }
 
-/* Row r of the output, after forward and any softmax, in the user's units. Overwrites it. */
+/* Row r of the output, after forward, in the user's units. Overwrites it. */
 INLINE void write_prediction(const pass *p, size_t r, real *out) {
     const dense_layer *last = last_layer(p->net);
     const column_scaler *scaler = &p->net->target_scaler;

@@ -18,18 +18,14 @@ INLINE void infer_rows(const pass *p, size_t depth, real *out, const bool single
         forward_batch(p, depth);
     const size_t rows = single ? 1 : p->rows,
                  n = depth ? p->net->layers[depth - 1].units : p->net->config.inputs;
-    const dense_layer *last = last_layer(p->net);
-    const layer_scratch *top = &p->s->layers[p->net->depth - 1];
+
     const layer_input z = input_of(p, depth);
     vec_bits flaws = p->worker->flaws;
     for (size_t r = 0; r < rows; r++) {
-        if (depth < p->net->depth) {
+        if (depth < p->net->depth)
             copy_out(out + (p->first + r) * n, z.values + r * z.stride, n);
-        } else {
-            if (last->traits & JOINT)
-                softmax(row_in(top->delta, p, last, r), row_in(top->z, p, last, r), n);
+        else
             write_prediction(p, r, out);
-        }
         flaws = add_flaws(flaws, z.values + r * z.stride, n);
     }
     p->worker->flaws = flaws;
@@ -134,12 +130,13 @@ static cmlp_status evaluate(const cmlp_network *net, request *call) {
                      .workers = workers,
                      .chunk_rows = rows,
                      .lowest = flat ? 0 : net->depth,
-                     .accumulating = flat};
+                     .accumulating = flat,
+                     .totals = 1};
     batch_tally tally = {0};
     cmlp_status status = run_batch(&run, 0, call->rows, &tally);
     cmlp_stop_team(&net->config.host, run.team);
     TRY(status);
-    call->loss = tally.loss / (double)call->rows;
+    call->loss = total_loss(&run) / (double)call->rows;
     for (size_t l = 0; flat && l < net->depth; flat += flat_size(&net->layers[l++]))
         flatten(&net->layers[l], run.chunk.s->layers[l].gradient, flat, NULL);
     bool finite = isfinite(call->loss) && (!flat || all_finite(call->out, net->parameters));
@@ -152,7 +149,7 @@ static void select_output(const pass *p, size_t r, size_t output) {
     const layer_scratch *s = &p->s->layers[p->net->depth - 1];
     real *delta = row_in(s->delta, p, last, r), *z = row_in(s->z, p, last, r);
     const real *factor = p->net->target_scaler.factor;
-    if (last->traits & JOINT) softmax(delta, z, last->units);
+
     fill_one_hot(delta, output, last->units);
     if (last->traits & JOINT)
         through_softmax(delta, z, last->units);

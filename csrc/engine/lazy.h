@@ -14,14 +14,40 @@ typedef struct {
      * stepped. The first `known` are filled in, which is enough for every clock. */
     uint32_t known;
     drift lags[TABLED_LAGS + 1];
+    /* Entry BACKLOG_STEPS - 1 - k: what a unit of gradient has done, k steps after its own. */
+    real on_w[BACKLOG_STEPS], on_v[BACKLOG_STEPS];
 } sgd_coefficients;
 
 INLINE real *biases_of(const dense_layer *layer) { return layer->values; }
 INLINE real *weights_of(const dense_layer *layer) { return biases_of(layer) + layer->stride; }
 
+OUTLINE void add_lag(sgd_coefficients *sgd) {
+    uint32_t missed = sgd->known - 1;
+    exact_drift lag = repeated(sgd->idle, missed);
+    sgd->lags[sgd->known++] = rounded_drift(lag);
+    if (missed >= BACKLOG_STEPS) return;
+    sgd->on_w[BACKLOG_STEPS - 1 - missed] = (real)((1 + lag.ww) * sgd->weights.gain + lag.wv);
+    sgd->on_v[BACKLOG_STEPS - 1 - missed] = (real)(lag.vw * sgd->weights.gain + lag.vv);
+}
+
 INLINE void extend_lags(sgd_coefficients *sgd, uint32_t clock) {
-    for (; sgd->known <= TABLED_LAGS && sgd->known <= clock + 2; sgd->known++)
-        sgd->lags[sgd->known] = rounded_drift(repeated(sgd->idle, sgd->known - 1));
+    while (sgd->known <= TABLED_LAGS && sgd->known <= clock + 2) add_lag(sgd);
+}
+
+INLINE backlog_view view_backlog(const cmlp_network *net) {
+    const sgd_coefficients *sgd = net->sgd;
+    const gradient_backlog *backlog = &net->backlog;
+    size_t oldest = BACKLOG_STEPS - backlog->count;
+    return (backlog_view){backlog->inputs,    backlog->deltas,   sgd->on_w + oldest,
+                          sgd->on_v + oldest, backlog->x_stride, net->layers->width};
+}
+
+/* Notes which inputs of the backlog's step j are not 0. */
+INLINE void mark_steps(gradient_backlog *backlog, uint32_t j) {
+    const real *restrict x = (const real *)backlog->inputs + j * backlog->x_stride;
+    uint32_t *restrict steps = backlog->steps, older = (1u << j) - 1;
+    for (size_t i = 0, n = backlog->x_stride; i < n; i++)
+        steps[i] = (steps[i] & older) | (uint32_t)(x[i] != 0) << j;
 }
 
 static rule sgd_rule(const cmlp_config *config, double rate, double decay) {
@@ -40,6 +66,7 @@ static void prepare_sgd(cmlp_network *net) {
     sgd->idle = one_idle_step(rate, config->momentum, decay, config->nesterov);
     sgd->known = 1;
     for (size_t l = 0; l < net->depth; l++) extend_lags(sgd, net->layers[l].clock);
+    for (uint32_t j = 0; j < net->backlog.count; j++) mark_steps(&net->backlog, j);
 }
 
 INLINE drift lag_of(const sgd_coefficients *sgd, uint32_t missed) {
@@ -47,12 +74,42 @@ INLINE drift lag_of(const sgd_coefficients *sgd, uint32_t missed) {
                                 : rounded_drift(repeated(sgd->idle, missed));
 }
 
-/* Columns [first, first + n) of row i as they stand now, into new_w and new_v where not NULL. */
-INLINE void current_row(const cmlp_network *net, const dense_layer *layer, size_t i, size_t first,
-                        size_t n, real *new_w, real *new_v) {
-    const real *w = weights_of(layer) + i * layer->stride + first;
-    drift lag = lag_of(net->sgd, layer->clock - layer->stamps[i]);
-    catch_up(lag, w, net->slots ? w + layer->slot : NULL, new_w, new_v, n);
+/* Part of a layer's weights. The columns are whole vectors. */
+typedef struct {
+    size_t first, rows, column, width;
+} patch;
+
+INLINE patch all_weights(const dense_layer *layer) {
+    return (patch){0, layer->inputs, 0, layer->width};
+}
+
+/* A patch as it stands now, into new_w and new_v where those are not NULL. Both are `stride` from
+ * row to row, and may be the patch itself. */
+INLINE void current_rows(const cmlp_network *net, const dense_layer *layer, patch part, real *new_w,
+                         real *new_v, size_t stride) {
+    backlog_view backlog = view_backlog(net);
+    const uint32_t *steps = layer == net->layers && net->backlog.count ? net->backlog.steps : NULL;
+    if (steps) backlog.d += part.column;
+    /* Rows that no sample has named all lag alike, and among sparse inputs they are the most. */
+    const drift longest = lag_of(net->sgd, layer->clock);
+    const size_t to_velocity = net->slots ? layer->slot : 0;
+    for (size_t k = 0, i = part.first; k < part.rows; k++, i++) {
+        const real *w = weights_of(layer) + i * layer->stride + part.column;
+        row_journey row = {
+            .w = w,
+            .v = w + to_velocity,
+            .new_w = new_w ? new_w + k * stride : NULL,
+            .new_v = new_v ? new_v + k * stride : NULL,
+            .lag = layer->stamps[i] ? lag_of(net->sgd, layer->clock - layer->stamps[i]) : longest,
+            .input = i,
+            .steps = steps ? steps[i] : 0};
+        catch_up(&row, &backlog, part.width);
+    }
+}
+
+OUTLINE void copy_current_rows(const cmlp_network *net, const dense_layer *layer, patch part,
+                               real *new_w, real *new_v, size_t stride) {
+    current_rows(net, layer, part, new_w, new_v, stride);
 }
 
 INLINE void reset_clock(dense_layer *layer) {
@@ -60,17 +117,12 @@ INLINE void reset_clock(dense_layer *layer) {
     layer->clock = 0;
 }
 
-OUTLINE void settle_layer(const cmlp_network *net, dense_layer *layer) {
-    /* Rows that no sample has named all lag alike, and among sparse inputs they are the most. */
-    const drift longest = lag_of(net->sgd, layer->clock);
-    for (size_t i = 0; i < layer->inputs; i++) {
-        real *w = weights_of(layer) + i * layer->stride, *v = net->slots ? w + layer->slot : NULL;
-        if (layer->stamps[i] == 0)
-            catch_up(longest, w, v, w, v, layer->width);
-        else
-            current_row(net, layer, i, 0, layer->width, w, v);
-    }
+OUTLINE void settle_layer(cmlp_network *net, dense_layer *layer) {
+    real *w = weights_of(layer);
+    current_rows(net, layer, all_weights(layer), w, net->slots ? w + layer->slot : NULL,
+                 layer->stride);
     reset_clock(layer);
+    if (layer == net->layers) net->backlog.count = 0;
 }
 
 INLINE void settle_from(cmlp_network *net, size_t first) {
@@ -94,8 +146,8 @@ static void expose_parameters(const cmlp_network *net, scratch *s, size_t first)
         s->layers[l].parameters = layer->clock ? copy : biases_of(layer);
         if (!layer->clock) continue;
         memcpy(copy, biases_of(layer), layer->width * sizeof *copy);
-        for (size_t i = 0; i < layer->inputs; i++)
-            current_row(net, layer, i, 0, layer->width, copy + (1 + i) * layer->stride, NULL);
+        copy_current_rows(net, layer, all_weights(layer), copy + layer->stride, NULL,
+                          layer->stride);
     }
 }
 

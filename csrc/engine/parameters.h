@@ -4,31 +4,38 @@
 #include "../kernels/arrays.h"
 #include "lazy.h"
 
-/* Columns [first, first + LANES) of row `row`, where row 0 is the biases, into the flat order. */
-INLINE void scatter_to_flat(const dense_layer *layer, real *flat, size_t row, size_t first,
-                            const real *values) {
-    size_t step = row ? layer->inputs : 1;
-    flat += row ? row - 1 : layer->inputs * layer->units;
-    for (size_t j = first; j < smaller(first + LANES, layer->units); j++)
-        flat[j * step] = values[j - first];
-}
-
 INLINE size_t flat_size(const dense_layer *layer) { return (1 + layer->inputs) * layer->units; }
 
 /* `rows` is shaped like the parameters. Given `lagging`, it is that network's weights or velocity.
- */
+ * The transposition goes a square at a time, so that both sides use whole cache lines. */
 static void flatten(const dense_layer *layer, const real *rows, real *flat,
                     const cmlp_network *lagging) {
-    for (size_t first = 0; first < layer->units; first += LANES)
-        for (size_t row = 0; row <= layer->inputs; row++) {
-            const real *values = rows + row * layer->stride + first;
-            real w[LANES], v[LANES];
-            if (lagging && row) {
-                current_row(lagging, layer, row - 1, first, LANES, w, v);
-                values = rows == biases_of(layer) ? w : v;
-            }
-            scatter_to_flat(layer, flat, row, first, values);
+    const bool velocity = rows != biases_of(layer);
+    for (size_t first = 0; first < layer->inputs; first += LANES)
+        for (size_t column = 0; column < layer->units; column += LANES) {
+            patch part = {first, smaller(LANES, layer->inputs - first), column, LANES};
+            vec square[LANES] = {0};
+            real *values = (real *)square;
+            if (lagging)
+                copy_current_rows(lagging, layer, part, velocity ? NULL : values,
+                                  velocity ? values : NULL, LANES);
+            else
+                for (size_t k = 0; k < part.rows; k++)
+                    square[k] = load(rows + (1 + first + k) * layer->stride + column);
+            transpose(square);
+            for (size_t j = 0; j < smaller(LANES, layer->units - column); j++)
+                copy_out(flat + (column + j) * layer->inputs + first, values + j * LANES,
+                         part.rows);
         }
+    copy_out(flat + layer->inputs * layer->units, rows, layer->units);
+}
+
+static double largest_in_slot(const cmlp_network *net, size_t slot) {
+    vec largest = splat(0);
+    for (const dense_layer *layer = net->layers; layer <= last_layer(net); layer++)
+        for (size_t i = 0; i < (1 + layer->inputs) * layer->stride; i += LANES)
+            largest = vmax(largest, vabs(load(biases_of(layer) + slot * layer->slot + i)));
+    return first_lane(across(largest, LANES, true));
 }
 
 static void read_slot(const cmlp_network *net, size_t slot, void *out) {
@@ -41,10 +48,9 @@ static void read_slot(const cmlp_network *net, size_t slot, void *out) {
 
 static cmlp_status write_parameters(cmlp_network *net, const void *values) {
     const real *flat = values;
-    if (!all_finite(flat, net->parameters)) {
-        size_t index = first_flaw(flat, net->parameters);
-        return fail(net->workspace, CMLP_PARAMETER_NOT_FINITE, 0, index, flat[index]);
-    }
+    for (size_t i = 0; i < net->parameters; i++)
+        if (!can_decay(net, fabs(flat[i]), net->config.weight_decay)) /* nor can NaN or infinity */
+            return fail(net->workspace, CMLP_PARAMETER_NOT_FINITE, 0, i, flat[i]);
     settle(net);
     for (dense_layer *layer = net->layers; layer <= last_layer(net); layer++) {
         for (size_t j = 0; j < layer->units; j++)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../float_mode.h"
+#include "../kernels/arrays.h"
 #include "../kernels/matvec.h"
 #include "../kernels/product.h"
 #include "../network.h"
@@ -43,10 +44,11 @@ typedef struct {
     layer_scratch *layers;
     worker_scratch *workers;
     row_tally *tallies;
-    real *input; /* [rows][input_stride] */
+    real *totals; /* [rows]: what each softmax was divided by */
+    real *input;  /* [rows][input_stride] */
     size_t input_stride;
-    real *target, *weight, *custom_loss; /* [rows][the last layer's stride] */
-    uint32_t *indices;
+    real *target, *weight, *custom_loss;      /* [rows][the last layer's stride] */
+    uint32_t *input_indices, *hidden_indices; /* of one sample's non-zeros */
     real *compact;
 } scratch;
 
@@ -79,6 +81,7 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     s.layers = carve(from, net->depth, sizeof *s.layers);
     s.workers = carve(from, p.workers, sizeof *s.workers);
     s.tallies = carve(from, p.rows, sizeof *s.tallies);
+    s.totals = carve(from, p.rows, sizeof(real));
 
     size_t inputs = p.parts & DENSE_INPUT ? net->layers[0].capacity : 0, widest = 0;
     uint64_t values = 0, outputs = (uint64_t)p.rows * last_layer(net)->stride;
@@ -96,7 +99,8 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
         widest = larger(widest, layer->stride);
         values += layer->slot;
     }
-    s.indices = carve(from, larger(inputs, widest) + 2 * 16, sizeof *s.indices);
+    s.input_indices = carve(from, inputs + SPARE_INDICES, sizeof(uint32_t));
+    s.hidden_indices = carve(from, widest + SPARE_INDICES, sizeof(uint32_t));
     s.compact = carve(from, p.parts & COMPACT_COPIES ? values * (2 + net->slots) : 0, sizeof(real));
     for (size_t w = 0; w < p.workers; w++) {
         uint64_t terms = larger(p.nonzeros, w ? 0 : inputs);

@@ -6,10 +6,6 @@
 #include "scaling.h"
 #include "update.h"
 
-/* If no step's gradient, times the rate and the momentum's 1 / (1 - mu), exceeds this, then no
- * weight, velocity or squared gradient can overflow in 2^64 steps. */
-#define LARGEST_PUSH BY_PRECISION(1e18, 1e150)
-
 typedef struct {
     cmlp_network *net;
     request *call;
@@ -36,24 +32,39 @@ INLINE double choose_rate(const cmlp_network *net, const batch_tally *tally, dou
 
 /* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
 INLINE bool is_safe(const cmlp_network *net, const batch_tally *tally, double rows, double rate) {
-    double limit = LARGEST_PUSH * (1 - net->config.momentum), push = rate > 1 ? rate * rate : 1;
+    double limit = largest_push(REAL_TYPE) * (1 - net->config.momentum),
+           push = rate > 1 ? rate * rate : 1;
     bool decay_is_stable = net->optimizer != OPTIMIZER_SGD || rate * net->config.weight_decay <= 1;
-    return (tally->signal + rows) * tally->delta * push <= limit * limit && isfinite(tally->loss) &&
+    return (tally->signal + rows) * tally->delta * push <= limit * limit &&
            isfinite(tally->squares.target + tally->squares.weight) && decay_is_stable;
 }
 
-/* The steps that rows have missed were at the old rate, so they catch up first. */
-OUTLINE void change_rate(trainer *t, double rate, bool single) {
-    settle(t->net);
-    t->net->rate_in_use = rate;
-    prepare_sgd(t->net);
+/* Brings up to date the layers that this step cannot leave lagging. Rows have missed their steps
+ * at the old rate; only one sample, or sparse inputs, can step rows that lag; and only dense
+ * samples can add to the backlog. */
+INLINE void settle_for_update(trainer *t, double rate, const bool single) {
+    cmlp_network *net = t->net;
+    bool sparse = t->call->data->x.starts;
+    if (rate == net->rate_in_use && !t->run.accumulating && !(sparse && net->backlog.count)) {
+        if (!single) settle_from(net, sparse);
+        return;
+    }
+    settle(net);
+    net->rate_in_use = rate;
+    prepare_sgd(net);
     if (single) relink_sample(&t->run.chunk);
 }
 
-OUTLINE bool update_from_gradient(cmlp_network *net, const scratch *s) {
-    settle(net);
-    if (net->custom_optimizer) return update_by_extension(net, s);
-    update_from_stored(net, s);
+INLINE bool update(trainer *t, double rate, const bool single) {
+    cmlp_network *net = t->net;
+    if (net->custom_optimizer) return update_by_extension(net, t->run.chunk.s, rate);
+    settle_for_update(t, rate, single);
+    if (t->run.accumulating)
+        update_from_stored(net, t->run.chunk.s);
+    else if (single)
+        update_from_sample(net, &t->run.chunk);
+    else
+        update_from_chunk(net, &t->run);
     return true;
 }
 
@@ -61,22 +72,15 @@ INLINE cmlp_status commit(trainer *t, const batch_tally *tally, size_t rows, con
     cmlp_network *net = t->net;
     curvature_tracker tracker = net->curvature;
     double count = single ? 1 : (double)rows, rate = choose_rate(net, tally, count, &tracker);
-    if (!is_safe(net, tally, count, rate)) return CMLP_DIVERGED;
-    if (rate != net->rate_in_use) change_rate(t, rate, single);
+    if (!is_safe(net, tally, count, rate) || !isfinite(t->run.loss)) return CMLP_DIVERGED;
     if (net->frozen < net->depth) {
-        if (t->run.accumulating) {
-            if (!update_from_gradient(net, t->run.chunk.s)) return CMLP_DIVERGED;
-        } else if (single) {
-            update_from_sample(net, &t->run.chunk);
-        } else {
-            update_from_chunk(net, &t->run);
-        }
+        if (!update(t, rate, single)) return CMLP_DIVERGED;
         count_update(net);
     }
     net->curvature = tracker;
     net->shown_rate = rate;
     net->samples += rows;
-    t->call->loss += tally->loss;
+
     return CMLP_OK;
 }
 
@@ -86,7 +90,7 @@ INLINE cmlp_status learn_sample(trainer *t, size_t position) {
     run->chunk.first = position;
     run->chunk.rows = 1;
     run->chunk.sample = t->net->samples;
-    run->share = 1;
+
     run_rows(run, &run->chunk, true);
     tally_chunk(run, &tally, true);
     if (run->accumulating) accumulate(run, true);
@@ -115,10 +119,7 @@ INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
     cmlp_network *net = t->net;
     bool sparse = t->call->data->x.starts;
     t->run.accumulating = stores_gradient(net, sparse, rows, t->run.chunk_rows);
-    if (rows > 1) {
-        settle_from(net, sparse);
-        expose_parameters(net, t->run.chunk.s, sparse);
-    }
+    if (rows > 1) expose_parameters(net, t->run.chunk.s, sparse);
     if (t->predicts_apart) TRY(predict_apart(t, first, rows));
     if (t->scalers.count) TRY(take_in(net, t->call, &t->scalers, first, rows));
     cmlp_status status = rows == 1 ? learn_sample(t, first) : learn_batch(t, first, rows);
@@ -137,7 +138,7 @@ INLINE cmlp_status run_steps(trainer *t) {
         if (!status) status = step(t, first, rows);
         if (status) return fail(call->workspace, status, row_at(call->data, first), 0, 0);
     }
-    call->loss /= (double)call->rows;
+    call->loss = total_loss(&t->run) / (double)call->rows;
     return CMLP_OK;
 }
 
@@ -149,9 +150,13 @@ static cmlp_status train(cmlp_network *net, request *call) {
         workers = choose_workers(net, call, chunk);
     }
     unsigned parts = (stores_gradient(net, sparse, rows, chunk) ? GRADIENTS : 0) |
-                     (net->custom_optimizer ? COMPACT_COPIES : 0);
+                     (net->custom_optimizer ? COMPACT_COPIES : 0) |
+                     (rows > 1 && !is_settled_from(net, sparse) ? SETTLED_COPIES : 0);
     TRY(reserve_for(net, call, (plan){.rows = chunk, .workers = workers, .parts = parts}));
     TRY(check_values(net, call));
+    bool has_lone_sample = rows == 1 || call->rows % rows == 1;
+    if (!net->backlog.inputs && has_lone_sample && !sparse && can_defer(net))
+        TRY(cmlp_allocate_backlog(net));
 
     trainer t = {
         .net = net, .call = call, .scalers = learners_up_to(net, call->data, CMLP_RUNNING)};
@@ -161,6 +166,7 @@ static cmlp_status train(cmlp_network *net, request *call) {
                         .workers = workers,
                         .chunk_rows = chunk,
                         .lowest = net->frozen,
+                        .totals = 1,
                         .out = t.predicts_apart ? NULL : call->out};
     t.run.chunk.dropout = net->has_dropout;
     if (workers > 1) t.run.team = cmlp_start_team(&net->config.host, workers);

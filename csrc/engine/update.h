@@ -73,32 +73,41 @@ OUTLINE void clip_sample(const pass *p) {
 /* After every row has caught up, the terms of the forward pass describe lags that are gone. */
 OUTLINE void relink_sample(const pass *p) {
     for (size_t l = p->net->frozen; l < p->net->depth; l++) {
-        layer_scratch *s = &p->s->layers[l];
-        term *terms = l ? s->terms : p->worker->terms;
-        if (s->in_use.terms)
-            link_terms(p->net, &p->net->layers[l], terms, s->in_use.count, NULL, NULL, NULL);
+        const row_set *rows = &p->s->layers[l].in_use;
+        if (rows->terms)
+            link_terms(p->net, &p->net->layers[l], terms_of(p, l), rows->count, NULL, NULL, NULL);
     }
+}
+
+OUTLINE void step_listed_rows(cmlp_network *net, const pass *p, size_t l) {
+    dense_layer *layer = &net->layers[l];
+    row_set rows = p->s->layers[l].in_use;
+    if (!rows.terms)
+        rows = link_terms(net, layer, terms_of(p, l), rows.count, spill_of(p, l), rows.indices,
+                          rows.x);
+    step_terms(net, layer, rows, p->s->layers[l].delta);
+    if (rows.count == layer->inputs)
+        reset_clock(layer);
+    else
+        tick(net, layer);
 }
 
 INLINE void update_from_sample(cmlp_network *net, const pass *p) {
     if (net->config.clip_norm > 0) clip_sample(p);
     for (size_t l = net->frozen; l < net->depth; l++) {
-        dense_layer *layer = &net->layers[l];
-        const layer_scratch *s = &p->s->layers[l];
+        const dense_layer *layer = &net->layers[l];
+        const row_set *rows = &p->s->layers[l].in_use;
+        const real *z = input_of(p, l).values, *delta = p->s->layers[l].delta;
         rule space;
         update_rows(rule_for(net, layer, true, &space), rows_of(layer, 0, 1),
-                    (gradient_rows){&one, 0, s->delta, 0});
-        if (s->in_use.terms && net->optimizer == OPTIMIZER_SGD) {
-            step_terms(net, layer, s->in_use, s->delta);
-            if (s->in_use.count == layer->inputs)
-                reset_clock(layer);
-            else
-                tick(net, layer);
-        } else {
-            gradient_rows outer = {input_of(p, l).values, 1, s->delta, 0};
+                    (gradient_rows){&one, 0, delta, 0});
+        if (l == 0 && net->backlog.inputs && !p->data->x.starts && should_defer(net, rows->count))
+            defer(net, z, delta);
+        else if ((rows->terms || rows->indices) && net->optimizer == OPTIMIZER_SGD)
+            step_listed_rows(net, p, l);
+        else
             update_rows(rule_for(net, layer, false, &space), rows_of(layer, 1, layer->inputs),
-                        outer);
-        }
+                        (gradient_rows){z, 1, delta, 0});
     }
 }
 
@@ -158,7 +167,7 @@ static real clip_stored(const cmlp_network *net, const scratch *s) {
     return clip_factor(net, norm_squared);
 }
 
-static void update_from_stored(cmlp_network *net, const scratch *s) {
+OUTLINE void update_from_stored(cmlp_network *net, const scratch *s) {
     real factor = clip_stored(net, s);
     for (size_t l = net->frozen; l < net->depth; l++) {
         const dense_layer *layer = &net->layers[l];
@@ -200,14 +209,14 @@ static void compact_gradient(const cmlp_network *net, const scratch *s, real *co
 }
 
 /* An extension works on copies, which are kept only if they are finite. */
-static bool update_by_extension(cmlp_network *net, const scratch *s) {
+OUTLINE bool update_by_extension(cmlp_network *net, const scratch *s, double rate) {
     const cmlp_extension *custom = net->custom_optimizer;
     real *end = s->compact;
     for (size_t slot = 0; slot <= net->slots; slot++) end = exchange_slot(net, slot, end, true);
     size_t total = (size_t)(end - s->compact), n = total / (1 + net->slots);
     compact_gradient(net, s, end);
-    custom->optimizer(s->compact, end, s->compact + n, n, net->rate_in_use,
-                      last_layer(net)->updates + 1, custom->state);
+    custom->optimizer(s->compact, end, s->compact + n, n, rate, last_layer(net)->updates + 1,
+                      custom->state);
     if (!all_finite(s->compact, total)) return false;
     for (size_t slot = 0; slot <= net->slots; slot++)
         exchange_slot(net, slot, s->compact + slot * n, false);

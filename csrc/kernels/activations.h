@@ -28,12 +28,12 @@ INLINE with_slope tanh_unit(vec a) {
 
 /* Written in e^-|a|, which cannot overflow, so that both tails keep their digits. */
 INLINE with_slope sigmoid_unit(vec a) {
-    vec e = vexp(-vabs(a)), upper = 1 / (e + 1), lower = e * upper;
+    vec e = vexp_negative(-vabs(a)), upper = 1 / (e + 1), lower = e * upper;
     return (with_slope){choose(MASK(a > splat(0)), upper, lower), upper * lower};
 }
 
 INLINE with_slope softplus_unit(vec a) {
-    return (with_slope){vmax(splat(0), a) + vlog1p(vexp(-vabs(a))), sigmoid_unit(a).value};
+    return (with_slope){vmax(splat(0), a) + vlog1p(vexp_negative(-vabs(a))), sigmoid_unit(a).value};
 }
 
 INLINE with_slope silu_unit(vec a) {
@@ -84,29 +84,35 @@ INLINE void activate(int id, const real *a, real *z, real *slope, extent block) 
     switch (id) { ACTIVATIONS(AS_ACTIVATION_CASE) }
 }
 
-/* log(sum of e^a) = peak + log(total), kept apart so that large logits lose no digits. */
-typedef struct {
-    vec peak, total;
-} normaliser;
-
-INLINE normaliser softmax(const real *a, real *z, size_t n) {
-    size_t last = padded(n) - LANES;
-    vec tail = load(a + last), peak = keep_first(tail, n - last, -INFINITY);
-    for (size_t i = 0; i < last; i += LANES) peak = vmax(peak, load(a + i));
-    peak = across(peak, n, true);
-
-    tail = keep_first(vexp(tail - peak), n - last, 0);
-    vec total = tail;
-    for (size_t i = 0; i < last; i += LANES) {
-        vec e = vexp(load(a + i) - peak);
-        store(z + i, e);
-        total += e;
+/* Each stage runs over all the rows, so that their long chains of dependent steps overlap. */
+INLINE void softmax_stages(real *a, real *z, real *totals, extent block, const size_t last) {
+    const size_t n = block.width, end = block.rows * block.stride;
+    for (real *row = a; row < a + end; row += block.stride) {
+        vec peak = keep_first(load(row + last), n - last, -INFINITY);
+        for (size_t i = 0; i < last; i += LANES) peak = vmax(peak, load(row + i));
+        peak = across(peak, n, true);
+        for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) - peak);
     }
-    total = keep_first(across(total, n, false), n, 1);
+    for (size_t at = 0; at < end; at += block.stride) {
+        for (size_t i = at; i < at + last; i += LANES) store(z + i, vexp_negative(load(a + i)));
+        store(z + at + last, keep_first(vexp_negative(load(a + at + last)), n - last, 0));
+    }
+    for (real *row = z; row < z + end; row += block.stride) {
+        vec total = load(row + last);
+        for (size_t i = 0; i < last; i += LANES) total += load(row + i);
+        total = keep_first(across(total, n, false), n, 1);
+        for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) / total);
+        *totals++ = first_lane(total);
+    }
+}
 
-    for (size_t i = 0; i < last; i += LANES) store(z + i, load(z + i) / total);
-    store(z + last, tail / total);
-    return (normaliser){keep_first(peak, n, 0), total};
+/* Lowers each row of a by its maximum, in place, so that z = e^a / total and log z = a - log total
+ * can neither overflow nor lose digits. */
+INLINE void softmax(real *a, real *z, real *totals, extent block) {
+    if (block.width <= LANES)
+        softmax_stages(a, z, totals, block, 0);
+    else
+        softmax_stages(a, z, totals, block, padded(block.width) - LANES);
 }
 
 /* Zeroes each unit with probability p, and scales the rest by 1 / (1 - p). A unit's fate is a

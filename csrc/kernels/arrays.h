@@ -27,6 +27,19 @@ INLINE void add_scaled(real *to, real x, const real *from, size_t n) {
         store(to + i, madd(splat(x), load(from + i), load(to + i)));
 }
 
+/* Of two arrays padded with zeros. */
+INLINE real dot_product(const real *a, const real *b, size_t n) {
+    vec sum[4] = {0};
+    size_t i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES) {
+        UNROLL
+        for (int k = 0; k < 4; k++)
+            sum[k] = madd(load(a + i + k * LANES), load(b + i + k * LANES), sum[k]);
+    }
+    for (; i < n; i += LANES) sum[0] = madd(load(a + i), load(b + i), sum[0]);
+    return sum_lanes((sum[0] + sum[1]) + (sum[2] + sum[3]));
+}
+
 /* Adds the squares of a padded array's first n numbers to the lanes of `total`. */
 INLINE vec add_squares(vec total, const real *x, size_t n) {
     size_t last = padded(n) - LANES, i = 0;
@@ -62,7 +75,9 @@ INLINE size_t first_flaw(const real *x, size_t n) {
     return i;
 }
 
-/* Lists where a padded array is not 0, and returns the count. `list` needs 16 spare entries. */
+#define SPARE_INDICES 32 /* that a list needs beyond n */
+
+/* Lists where a padded array is not 0, and returns the count. */
 INLINE size_t list_nonzeros(uint32_t *list, const real *x, size_t n) {
     size_t count = 0, last = padded(n) - LANES;
     for (size_t i = 0; i < last; i += LANES)

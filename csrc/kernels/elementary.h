@@ -49,6 +49,12 @@ INLINE vec vexp(vec x) {
     return madd(rest, scale, scale) * power_of_two(n - (half - ROUNDER) + ROUNDER);
 }
 
+/* e^x for x <= 0, in one step: where 2^n underflows, its bits are those of 0. */
+INLINE vec vexp_negative(vec x) {
+    vec rounded, rest = reduced_expm1(vmax(splat(BY_PRECISION(-88, -709)), x), &rounded);
+    return (rest + 1) * power_of_two(rounded);
+}
+
 /* e^x - 1 for x <= 0. */
 INLINE vec vexpm1(vec x) {
     vec rounded, rest = reduced_expm1(vmax(splat(-80), x), &rounded);
@@ -56,15 +62,13 @@ INLINE vec vexpm1(vec x) {
     return madd(rest, scale, scale - 1);
 }
 
-/* log(1 + x) for finite x >= 0: with 1 + x = 2^n (1 + f), it is n ln 2 + 2 atanh(f / (2 + f)). */
+/* log(1 + x) for x in [0, 1]: with 1 + x = 2^n (1 + f), it is n ln 2 + 2 atanh(f / (2 + f)). */
 INLINE vec vlog1p(vec x) {
     static const real atanh_series[] = {2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11,
                                         2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21};
-    vec_bits exponent = to_bits((x + 1) * (real)1.4142135623730951) >> MANTISSA_BITS;
-    vec n = from_bits(exponent + to_bits(splat(ROUNDER))) - (ROUNDER + EXPONENT_BIAS);
-    vec scale = power_of_two(ROUNDER - n);
-    vec f = madd(x, scale, scale - 1);
+    vec_bits halved = MASK(x > splat((real)0.41421356237309503));
+    vec f = choose(halved, (x - 1) * (real)0.5, x);
     vec s = f / (f + 2), square = s * s;
     vec tail = polynomial(square, atanh_series, BY_PRECISION(4, 10));
-    return madd(n, splat(LN2), madd(s * square, tail, s + s));
+    return choose(halved, splat(LN2), splat(0)) + madd(s * square, tail, s + s);
 }

@@ -29,7 +29,7 @@ INLINE with_slope huber_term(outcome o) {
 /* Of a sigmoid: softplus(a) - y a, with the two large terms cancelled first. */
 INLINE with_slope cross_entropy_term(outcome o) {
     vec excess = madd(-o.y, o.a, vmax(splat(0), o.a));
-    return (with_slope){excess + vlog1p(vexp(-vabs(o.a))), o.z - o.y};
+    return (with_slope){excess + vlog1p(vexp_negative(-vabs(o.a))), o.z - o.y};
 }
 
 INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, o.z), o.z - o.y}; }
@@ -53,9 +53,9 @@ INLINE with_slope loss_term(int id, outcome o) {
     return (with_slope){0};
 }
 
-/* -y log z, where log z = a - peak - log(total). */
-INLINE with_slope softmax_cross_entropy_term(outcome o, normaliser by) {
-    return (with_slope){o.y * (by.peak - o.a + vlog1p(by.total - 1)), o.z - o.y};
+/* -y log z = -y a + y log(total). As y sums to 1, the caller adds that log once for the row. */
+INLINE with_slope softmax_cross_entropy_term(outcome o) {
+    return (with_slope){-o.y * o.a, o.z - o.y};
 }
 
 /* Turns dLoss/dz into dLoss/da = z * (dLoss/dz - z . dLoss/dz), in place. */

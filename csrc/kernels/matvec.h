@@ -6,75 +6,96 @@
 
 #define STRIP_VECTORS 8
 
-/* The rows to combine: all `count` of w, weighted by x, or if `terms` is set, those listed. */
+/* The rows to combine, in one of three forms. */
 typedef struct {
     size_t count;
-    const real *x, *w;
+    const real *x, *w; /* row i is at w + i * stride, and is weighted by x[i] */
     size_t stride;
-    const term *terms;
+    const uint32_t *indices; /* if set, only these rows */
+    const term *terms;       /* if set, these instead, which may lag */
 } row_set;
+
+typedef enum { ALL_ROWS, INDEXED_ROWS, LAGGING_ROWS } row_form;
+
+/* a = start + scale * the combination. */
+typedef struct {
+    const real *start;
+    real scale, *a;
+    size_t width; /* a whole number of vectors */
+} row_target;
 
 INLINE void add_row(vec *sum, real x, const real *row, const int vectors) {
     UNROLL
     for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(row + v * LANES), sum[v]);
 }
 
+INLINE void add_nth_row(vec *sum, const row_set *rows, size_t k, size_t column, const int vectors,
+                        const row_form form) {
+    size_t i = form == INDEXED_ROWS ? rows->indices[k] : k;
+    add_row(sum, rows->x[i], rows->w + column + i * rows->stride, vectors);
+}
+
 /* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn. */
-INLINE void combine_strip(const row_set *rows, const real *bias, real *a, size_t column,
-                          const int vectors, const bool listed) {
+INLINE void combine_strip(const row_set *rows, row_target to, size_t column, const int vectors,
+                          const row_form form) {
     const int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
-    const size_t count = rows->count, stride = rows->stride;
+    const size_t count = rows->count;
     vec sum[4][STRIP_VECTORS];
     UNROLL
     for (int c = 0; c < chains; c++) {
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sum[c][v] = c ? splat(0) : load(bias + column + v * LANES);
+        for (int v = 0; v < vectors; v++) sum[c][v] = splat(0);
     }
-    if (listed) {
-        for (const term *t = rows->terms, *end = t + count; t < end; t++) {
-            add_row(sum[0], t->on_w, t->w + column, vectors);
-            add_row(sum[chains - 1], t->on_v, t->v + column, vectors);
-        }
-    } else {
-        const real *w = rows->w + column, *x = rows->x;
-        size_t i = 0;
-        for (; i + chains <= count; i += chains) {
-            UNROLL
-            for (int c = 0; c < chains; c++)
-                add_row(sum[c], x[i + c], w + (i + c) * stride, vectors);
-        }
-        for (; i < count; i++) add_row(sum[0], x[i], w + i * stride, vectors);
+    size_t k = 0;
+    for (; form == LAGGING_ROWS && k < count; k++) {
+        const term *t = &rows->terms[k];
+        add_row(sum[0], t->on_w, t->w + column, vectors);
+        add_row(sum[chains - 1], t->on_v, t->v + column, vectors);
     }
+    for (; k + chains <= count; k += chains) {
+        UNROLL
+        for (int c = 0; c < chains; c++) add_nth_row(sum[c], rows, k + c, column, vectors, form);
+    }
+    for (; k < count; k++) add_nth_row(sum[0], rows, k, column, vectors, form);
     UNROLL
     for (int v = 0; v < vectors; v++) {
         vec total = chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v];
-        store(a + column + v * LANES, chains > 2 ? total + (sum[2][v] + sum[3][v]) : total);
+        if (chains > 2) total += sum[2][v] + sum[3][v];
+        size_t at = column + v * LANES;
+        store(to.a + at, madd(total, splat(to.scale), load(to.start + at)));
     }
 }
 
-INLINE void combine_strips(const row_set *rows, const real *bias, real *a, size_t width,
-                           const bool listed) {
+INLINE void combine_strips(const row_set *rows, row_target to, const row_form form) {
     size_t column = 0;
-    for (; column + STRIP_VECTORS * LANES <= width; column += STRIP_VECTORS * LANES)
-        combine_strip(rows, bias, a, column, STRIP_VECTORS, listed);
-    switch ((width - column) / LANES) {
-    case 1: combine_strip(rows, bias, a, column, 1, listed); break;
-    case 2: combine_strip(rows, bias, a, column, 2, listed); break;
-    case 3: combine_strip(rows, bias, a, column, 3, listed); break;
-    case 4: combine_strip(rows, bias, a, column, 4, listed); break;
-    case 5: combine_strip(rows, bias, a, column, 5, listed); break;
-    case 6: combine_strip(rows, bias, a, column, 6, listed); break;
-    case 7: combine_strip(rows, bias, a, column, 7, listed); break;
+    for (; column + STRIP_VECTORS * LANES <= to.width; column += STRIP_VECTORS * LANES)
+        combine_strip(rows, to, column, STRIP_VECTORS, form);
+    switch ((to.width - column) / LANES) {
+    case 1: combine_strip(rows, to, column, 1, form); break;
+    case 2: combine_strip(rows, to, column, 2, form); break;
+    case 3: combine_strip(rows, to, column, 3, form); break;
+    case 4: combine_strip(rows, to, column, 4, form); break;
+    case 5: combine_strip(rows, to, column, 5, form); break;
+    case 6: combine_strip(rows, to, column, 6, form); break;
+    case 7: combine_strip(rows, to, column, 7, form); break;
     }
 }
 
-/* Forward: a = bias + sum of x[i] row[i]. `width` is a whole number of vectors. */
-INLINE void combine_rows(const row_set *rows, const real *bias, real *a, size_t width) {
+OUTLINE void combine_any_rows(const row_set *rows, const row_target *to) {
     if (rows->terms)
-        combine_strips(rows, bias, a, width, true);
+        combine_strips(rows, *to, LAGGING_ROWS);
+    else if (rows->indices)
+        combine_strips(rows, *to, INDEXED_ROWS);
     else
-        combine_strips(rows, bias, a, width, false);
+        combine_strips(rows, *to, ALL_ROWS);
+}
+
+/* Forward: the sum of x[i] row[i]. A call would be much of the narrowest layers' work. */
+INLINE void combine_rows(const row_set *rows, row_target to) {
+    if (to.width == LANES && !rows->terms && !rows->indices)
+        combine_strip(rows, to, 0, 1, ALL_ROWS);
+    else
+        combine_any_rows(rows, &to);
 }
 
 /* Lane r is row[r] . delta, for `count` <= LANES rows; the other lanes are 0. */
@@ -103,16 +124,31 @@ INLINE void dot_rows(const row_set *rows, const real *delta, size_t width, const
     store(below + whole, load(slope + whole) * rest);
 }
 
-/* The same for the listed rows only, each brought up to date. */
-INLINE void dot_terms(const row_set *rows, const real *delta, size_t width, const real *slope,
-                      real *below) {
-    for (const term *t = rows->terms, *end = t + rows->count; t < end; t++) {
-        vec on_w = splat(0), on_v = splat(0);
-        for (size_t i = 0; i < width; i += LANES) {
-            on_w = madd(load(t->w + i), load(delta + i), on_w);
-            on_v = madd(load(t->v + i), load(delta + i), on_v);
-        }
-        real dot = sum_lanes(madd(on_w, splat(1 + t->lag->ww), on_v * t->lag->wv));
-        below[t->index] = slope[t->index] * dot;
+INLINE vec dot_term(const term *t, const real *delta, size_t width) {
+    vec on_w = load(t->w) * load(delta), on_v = load(t->v) * load(delta);
+    for (size_t i = LANES; i < width; i += LANES) {
+        on_w = madd(load(t->w + i), load(delta + i), on_w);
+        on_v = madd(load(t->v + i), load(delta + i), on_v);
     }
+    return madd(on_v, splat(t->lag->wv), madd(on_w, splat(t->lag->ww), on_w));
+}
+
+INLINE void dot_terms_of_width(const row_set *rows, const real *delta, size_t width,
+                               const real *slope, real *below) {
+    for (size_t first = 0; first < rows->count; first += LANES) {
+        const term *group = rows->terms + first;
+        size_t count = smaller(LANES, rows->count - first);
+        vec sums[LANES];
+        for (size_t k = 0; k < LANES; k++)
+            sums[k] = k < count ? dot_term(group + k, delta, width) : splat(0);
+        vec_view dots = {sum_each(sums)};
+        for (size_t k = 0; k < count; k++)
+            below[group[k].index] = slope[group[k].index] * dots.lane[k];
+    }
+}
+
+/* The same for the listed rows only, each brought up to date. */
+OUTLINE void dot_terms(const row_set *rows, const real *delta, size_t width, const real *slope,
+                       real *below) {
+    dot_terms_of_width(rows, delta, width, slope, below);
 }

@@ -2,7 +2,8 @@
  *
  * With no gradient, a step of SGD is a linear map of each (weight, velocity) pair, whatever the
  * decay and with or without Nesterov. So a row whose input is 0 can be left untouched, and later
- * be carried over all the steps that it missed by one power of that map. */
+ * be carried over all the steps that it missed by one power of that map. A step is linear in its
+ * gradient too, so gradients can wait as well, and be added in when the row catches up. */
 #pragma once
 
 #include "vector.h"
@@ -39,13 +40,63 @@ static exact_drift repeated(exact_drift step, uint32_t times) {
     return total;
 }
 
-/* Carries a padded row over the steps that it missed. Any of v, new_w and new_v may be NULL. */
-INLINE void catch_up(drift by, const real *w, const real *v, real *new_w, real *new_v, size_t n) {
-    for (size_t i = 0; i < n; i += LANES) {
-        vec weight = load(w + i), velocity = v ? load(v + i) : splat(0);
-        if (new_w) store(new_w + i, weight + madd(splat(by.ww), weight, by.wv * velocity));
-        if (new_v) store(new_v + i, madd(splat(by.vw), weight, by.vv * velocity));
+/* Steps whose gradients x_j d_j^T have not been applied yet. By now, each unit of step j's
+ * gradient would have moved a weight by on_w[j], and its velocity by on_v[j]. */
+typedef struct {
+    const real *x, *d, *on_w, *on_v;
+    size_t x_stride, d_stride;
+} backlog_view;
+
+/* One row on its way to the present. new_w and new_v may be NULL, or w and v themselves. */
+typedef struct {
+    const real *w, *v;
+    real *new_w, *new_v;
+    drift lag;
+    size_t input;
+    uint32_t steps; /* bit j: this input was not 0 in step j of the backlog */
+} row_journey;
+
+#define JOURNEY_VECTORS (REGISTERS / 4)
+
+INLINE void catch_up_strip(const row_journey *row, const backlog_view *backlog, size_t at,
+                           const int vectors) {
+    vec change[JOURNEY_VECTORS], velocity[JOURNEY_VECTORS];
+    UNROLL
+    for (int k = 0; k < vectors; k++) {
+        vec w = load(row->w + at + k * LANES), v = load(row->v + at + k * LANES);
+        change[k] = madd(splat(row->lag.ww), w, row->lag.wv * v);
+        velocity[k] = madd(splat(row->lag.vw), w, row->lag.vv * v);
     }
+    for (uint32_t steps = row->steps; steps; steps &= steps - 1) {
+        size_t j = lowest_bit(steps);
+        vec x = splat(backlog->x[j * backlog->x_stride + row->input]);
+        vec on_w = x * backlog->on_w[j], on_v = x * backlog->on_v[j];
+        UNROLL
+        for (int k = 0; k < vectors; k++) {
+            vec d = load(backlog->d + j * backlog->d_stride + at + k * LANES);
+            change[k] = madd(on_w, d, change[k]);
+            velocity[k] = madd(on_v, d, velocity[k]);
+        }
+    }
+    UNROLL
+    for (int k = 0; k < vectors; k++) {
+        size_t i = at + k * LANES;
+        if (row->new_w) store(row->new_w + i, load(row->w + i) + change[k]);
+        if (row->new_v) store(row->new_v + i, velocity[k]);
+    }
+}
+
+/* Carries a padded row of n numbers over the steps that it missed, and their gradients. */
+INLINE void catch_up(const row_journey *row, const backlog_view *backlog, size_t n) {
+    size_t at = 0;
+    for (; at + JOURNEY_VECTORS * LANES <= n; at += JOURNEY_VECTORS * LANES)
+        catch_up_strip(row, backlog, at, JOURNEY_VECTORS);
+    UNROLL
+    for (int vectors = JOURNEY_VECTORS / 2; vectors > 0; vectors /= 2)
+        if (at + vectors * LANES <= n) {
+            catch_up_strip(row, backlog, at, vectors);
+            at += vectors * LANES;
+        }
 }
 
 /* One non-zero input of a sample, and its row of weights: x W_row = on_w w + on_v v. */

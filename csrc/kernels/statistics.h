@@ -43,7 +43,9 @@ INLINE double greater(double a, double b) { return a > b ? a : b; }
 
 /* A spread too small to divide by counts as none, and scales by 1. */
 INLINE real inverse_spread(double spread) {
-    return (real)(1 / (spread > BY_PRECISION(1e-30, 1e-150) ? spread : 1));
+    const double least = BY_PRECISION(1e-30, 1e-150), most = BY_PRECISION(1e37, 1e307);
+    spread = spread < most ? spread : most;
+    return (real)(1 / (spread > least ? spread : 1));
 }
 
 INLINE void derive_minmax(statistics s, real *restrict shift, real *restrict factor, size_t n) {

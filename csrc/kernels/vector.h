@@ -97,6 +97,17 @@ INLINE size_t padded(size_t n) { return (n + LANES - 1) / LANES * LANES; }
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
+/* The index of the lowest bit that is set. */
+INLINE size_t lowest_bit(uint32_t bits) {
+#ifdef __GNUC__
+    return (size_t)__builtin_ctzl(bits);
+#else
+    size_t index = 0;
+    while (!(bits >> index & 1)) index++;
+    return index;
+#endif
+}
+
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec v) { *(unaligned_vec *)to = v; }
@@ -196,14 +207,28 @@ INLINE real sum_lanes(vec v) { return first_lane(across(v, LANES, false)); }
 INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 0); }
 INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 1); }
 
+/* The sums of neighbouring lanes: a's, then b's. */
+INLINE vec add_pairs(vec a, vec b) { return evens(a, b) + odds(a, b); }
+
+/* sum_lanes of four vectors, for little more than the price of one. */
+INLINE void sum_four(real sums[4], vec a, vec b, vec c, vec d) {
+#if LANES >= 4
+    vec all = add_pairs(add_pairs(a, b), add_pairs(c, d));
+    UNROLL
+    for (int left = LANES; left > 4; left /= 2) all = add_pairs(all, all);
+    memcpy(sums, &all, 4 * sizeof *sums);
+#else
+    sums[0] = sum_lanes(a), sums[1] = sum_lanes(b), sums[2] = sum_lanes(c), sums[3] = sum_lanes(d);
+#endif
+}
+
 /* Lane i of the result is the sum of v[i]: three instructions a vector, where sum_lanes takes
  * two per halving. Overwrites v. */
 INLINE vec sum_each(vec v[LANES]) {
     UNROLL
     for (int half = LANES / 2; half > 0; half /= 2) {
         UNROLL
-        for (int i = 0; i < half; i++)
-            v[i] = evens(v[2 * i], v[2 * i + 1]) + odds(v[2 * i], v[2 * i + 1]);
+        for (int i = 0; i < half; i++) v[i] = add_pairs(v[2 * i], v[2 * i + 1]);
     }
     return v[0];
 }
