@@ -54,7 +54,7 @@ def held_out_streams() -> tuple[Streams, Streams]:
         {
             "ChickWeights": datasets.ChickWeights(),
             "Planes2D": synth.Planes2D(seed=1),
-            "SP500": numeric_features(datasets.SP500()),
+            "SP500": numeric_features(datasets.SP500Stocks()),
             "WaterFlow, last 3 values": lagged([y for _, y in datasets.WaterFlow()], 3),
         },
     )

@@ -1,4 +1,4 @@
-# cython: language_level=3, binding=False, cdivision=True
+# cython: language_level=3, binding=False, cdivision=True, autotestdict=False
 """Feeds a network from River's dicts: each sample as it comes, and recent ones again.
 
 A sample is an array of doubles: its target, its weight, then a (column, value) pair a feature.
@@ -106,10 +106,20 @@ cdef class Stream:
         if self.replay and self.seen % REPLAY_PERIOD == 0:
             self.replay_batch()
 
-    def predict(self, x):
+    cpdef list predict(self, x):
         """The network's outputs, or none before the first sample. New features are ignored."""
         cdef array.array sample = self.read(x, None)
         return [] if self.network is None else self.network.predict(self.row(sample)).tolist()
+
+    def probabilities(self, x, dict labels):
+        """Each label's output, rescaled: River expects a sum of 1 in double precision."""
+        cdef list shares = self.predict(x)
+        if len(labels) == 1:  # The softmax's second output is still spare.
+            return dict.fromkeys(labels, 1.0)
+        cdef double total = 0
+        for output in labels.values():
+            total += <double>shares[output]
+        return {label: <double>shares[output] / total for label, output in labels.items()}
 
     cdef inline fit_network_to(self, Py_ssize_t inputs, Py_ssize_t outputs, new_network):
         outputs = max(outputs, self.outputs)

@@ -161,12 +161,7 @@ class Classifier(_Estimator, base.Classifier):
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[ClfTarget, float]:
         """The probability of each label seen so far."""
-        labels = self._labels
-        shares = self._stream.predict(x)[: len(labels)]
-        if len(labels) == 1:  # The softmax's second output is still spare.
-            return dict.fromkeys(labels, 1.0)
-        total = sum(shares)  # River expects a sum of 1 in double precision.
-        return {label: share / total for label, share in zip(labels, shares, strict=True)}
+        return self._stream.probabilities(x, self._labels)
 
 
 class Regressor(_Estimator, base.Regressor):
