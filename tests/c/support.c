@@ -209,16 +209,23 @@ cmlp_config test_config(size_t inputs, const cmlp_layer *layers, size_t count) {
     return config;
 }
 
-cmlp_config scenario(size_t index) {
-    /* Rows of 49 are wide enough to be updated lazily on every instruction set. */
+static cmlp_config shape_of_scenario(size_t index) {
+    /* Rows of 49 are wide enough to be updated lazily on every instruction set, and a first layer
+     * of 65 x 65 is large enough to defer its updates. */
     static const cmlp_layer lazy[] = {{49, "relu", 0}, {49, "relu", 0}, {3, "softmax", 0}},
                             dropped[] = {{17, "tanh", 0.25}, {2, "linear", 0}},
                             extended[] = {{5, "softsign", 0}, {2, "sigmoid", 0}},
-                            logistic[] = {{1, "sigmoid", 0}};
-    cmlp_config c = index < 3   ? test_config(7, lazy, COUNT(lazy))
-                    : index < 6 ? test_config(9, dropped, COUNT(dropped))
-                    : index < 7 ? test_config(4, extended, COUNT(extended))
-                                : test_config(33, logistic, COUNT(logistic));
+                            logistic[] = {{1, "sigmoid", 0}},
+                            deferred[] = {{65, "relu", 0}, {2, "softmax", 0}};
+    if (index < 3) return test_config(7, lazy, COUNT(lazy));
+    if (index < 6) return test_config(9, dropped, COUNT(dropped));
+    if (index == 6) return test_config(4, extended, COUNT(extended));
+    if (index == 7) return test_config(33, logistic, COUNT(logistic));
+    return test_config(65, deferred, COUNT(deferred));
+}
+
+cmlp_config scenario(size_t index) {
+    cmlp_config c = shape_of_scenario(index);
     switch (index) {
     case 1: c.learning_rate = 0.01, c.weight_decay = 0.01, c.nesterov = true; break;
     case 2: c.optimizer = "adam", c.clip_norm = 0.5, c.scale = CMLP_SCALE_MAXABS; break;
@@ -247,6 +254,8 @@ cmlp_network *create_trained(const cmlp_config *config) {
     reseed(1);
     cmlp_data data = random_data(config, 12, 0.4);
     if (takes_sparse(config)) data.x = as_sparse(data.x);
+    OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
+    data = random_data(config, 3, 0.4);
     OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
     return net;
 }

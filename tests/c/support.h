@@ -57,12 +57,12 @@ extern bool heavy_ball_fails; /* by giving NaN */
 
 cmlp_config test_config(size_t inputs, const cmlp_layer *layers, size_t count);
 /* Small networks that between them turn on every feature. */
-#define SCENARIOS 8
+#define SCENARIOS 9
 cmlp_config scenario(size_t index);
 bool takes_sparse(const cmlp_config *config);
 
 cmlp_network *create(const cmlp_config *config);
-/* After some online steps on inputs with zeros, so that rows lag. */
+/* After some online steps on inputs with zeros, so that rows lag and updates are deferred. */
 cmlp_network *create_trained(const cmlp_config *config);
 void *parameters_of(const cmlp_network *net);
 

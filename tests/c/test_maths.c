@@ -150,6 +150,19 @@ static void test_optimizers(void) {
     }
 }
 
+/* Enough online steps on a large first layer that its updates are deferred, and then applied. */
+static void test_deferred_updates(void) {
+    const cmlp_layer layers[] = {{67, "tanh", 0}, {2, "softmax", 0}};
+    for (size_t i = 0; i < 4; i++) {
+        cmlp_config config = test_config(71, layers, 2);
+        config.momentum = i == 1 ? 0 : 0.9;
+        config.nesterov = i == 2;
+        config.weight_decay = i >= 2 ? 0.1 : 0;
+        describe("deferred updates, case %zu", i);
+        compare(config, (trial){.rows = 20 + i, .batch = 1});
+    }
+}
+
 /* Inputs so rare that their rows miss hundreds of steps. */
 static void test_long_lags(void) {
     const cmlp_layer layers[] = {{2, "linear", 0}};
@@ -225,6 +238,7 @@ void test_maths(void) {
     test_batch_sizes();
     test_activations_and_losses();
     test_optimizers();
+    test_deferred_updates();
     test_long_lags();
     test_data_layouts();
     test_scalers();

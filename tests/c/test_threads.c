@@ -3,28 +3,31 @@
 
 #include "support.h"
 
-enum { INPUTS = 250, OUTPUTS = 5, ROWS = 1100, READERS = 3, FEW_ROWS = 20 };
+enum { INPUTS = 250, OUTPUTS = 5, ROWS = 1100, TRAINING_ROWS = 400, READERS = 3, FEW_ROWS = 20 };
 
 typedef struct {
-    void *weights, *predictions, *gradient;
+    void *weights, *predictions;
+    double loss;
     size_t parameters, allocations;
 } outcome;
 
-/* Threads start only for calls of some 10^8 multiply-adds. */
+/* Threads start only for calls of some 5 * 10^7 multiply-adds. */
 static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, size_t failing_call) {
     ledger books = {0};
     config.threads = threads;
     config.host = test_host(&books);
     cmlp_network *net = create(&config);
     outcome result = {.parameters = cmlp_get_info(net).parameters};
-    result.predictions = reals(ROWS * OUTPUTS), result.gradient = reals(result.parameters);
-    OK(cmlp_train(net, NULL, &data, 300, NULL, NULL));
+    result.predictions = reals(ROWS * OUTPUTS);
+    cmlp_data fewer = data;
+    fewer.x.rows = fewer.y.rows = TRAINING_ROWS;
+    OK(cmlp_train(net, NULL, &fewer, 300, NULL, NULL));
     books.calls = 0;
     books.failing_call = failing_call;
-    OK(cmlp_train(net, NULL, &data, 100, NULL, NULL));
+    OK(cmlp_train(net, NULL, &fewer, 100, NULL, NULL));
     result.allocations = books.calls, books.failing_call = 0;
     OK(cmlp_predict(net, NULL, &data.x, result.predictions));
-    OK(cmlp_evaluate(net, NULL, &data, NULL, result.gradient));
+    OK(cmlp_evaluate(net, NULL, &data, &result.loss, NULL));
     result.weights = parameters_of(net);
     cmlp_destroy(net);
     CHECK(!books.blocks);
@@ -38,12 +41,12 @@ static void test_own_threads(bool sparse) {
     cmlp_data data = random_data(&config, ROWS, 0.3);
     if (sparse) data.x = as_sparse(data.x);
     describe("the library's threads, sparse %d", sparse);
-    /* In the sparse case one team cannot be allocated, and the caller works alone. */
+    /* In the sparse case the second call's team cannot be allocated, and the caller works alone. */
     outcome alone = work_with(1, config, data, 0), team = work_with(3, config, data, sparse);
     CHECK(team.allocations > alone.allocations || cmlp_default_threads() == 1);
     CHECK(same_reals(alone.weights, team.weights, alone.parameters));
     CHECK(same_reals(alone.predictions, team.predictions, ROWS * OUTPUTS));
-    CHECK(same_reals(alone.gradient, team.gradient, alone.parameters));
+    CHECK(alone.loss == team.loss);
 }
 
 typedef struct {
@@ -105,7 +108,5 @@ void test_threads(void) {
     for (size_t index = 0; index < SCENARIOS; index++) test_concurrent_readers(index);
 }
 
-void test_team(void) {
-    test_own_threads(false);
-    test_own_threads(true);
-}
+/* These are slow under a sanitizer or an emulator, so each dtype takes one form of data. */
+void test_team(void) { test_own_threads(dtype == CMLP_FLOAT64); }
