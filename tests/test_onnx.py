@@ -1,5 +1,6 @@
 """Exported ONNX graphs give `predict`'s results in ONNX Runtime."""
 
+import ctypes
 import sys
 
 import numpy as np
@@ -65,11 +66,27 @@ def test_scalers_that_are_empty_frozen_or_running(training, scale, dtype, path):
     assert_same_in_runtime(net, X, path)
 
 
-def test_an_activation_of_your_own_is_refused_and_nothing_is_written(path, monkeypatch):
-    monkeypatch.setattr(cmlp.Network, "activations", ("mish", "linear"))
+@pytest.fixture
+def uncalled():
+    """Makes a C function of so many arrays. Exporting never calls one."""
+
+    def make(arrays):
+        pointers = [ctypes.POINTER(ctypes.c_float)] * arrays
+        return ctypes.CFUNCTYPE(None, *pointers, ctypes.c_size_t, ctypes.c_void_p)(lambda *_: None)
+
+    return make
+
+
+def test_an_activation_of_your_own_is_refused_and_nothing_is_written(path, uncalled):
+    net = cmlp.Network([2, 3, 1], hidden=cmlp.Activation("mish", uncalled(2), uncalled(3)))
     with pytest.raises(ValueError, match=r"expected built-in activations.*got 'mish'"):
-        cmlp.Network([2, 3, 1]).export_onnx(path)
+        net.export_onnx(path)
     assert not path.exists()
+
+
+def test_a_loss_of_your_own_is_no_obstacle(path, uncalled):
+    net = cmlp.Network([2, 3, 1], loss=cmlp.Loss("pinball", uncalled(4)))
+    assert_same_in_runtime(net, np.eye(2), path)
 
 
 def test_without_onnx_the_extra_is_named(path, monkeypatch):

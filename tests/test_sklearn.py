@@ -289,6 +289,15 @@ def test_divergence_in_a_stream_keeps_the_weights():
     assert_array_equal(mlp.network_.parameters, before)
 
 
+def test_early_stopping_survives_a_divergence():
+    mlp = small(MLPRegressor, solver="sgd", activation="identity", learning_rate_init=1)
+    with pytest.warns(ConvergenceWarning, match="diverged"), np.errstate(over="ignore"):
+        mlp.set_params(early_stopping=True).fit(X, y)
+    assert np.isnan(mlp.validation_scores_[-1])
+    assert mlp.best_validation_score_ == np.nanmax(mlp.validation_scores_)
+    assert np.abs(mlp.predict(X)).max() < 1e3
+
+
 def test_divergence_is_a_value_error_and_leaves_no_model():
     mlp = small(MLPRegressor, solver="sgd", activation="identity", learning_rate_init=10)
     with pytest.raises(ValueError, match="non-finite parameter weights"):

@@ -25,7 +25,7 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(130, 5))
 SIGNAL = X @ rng.normal(size=(5, 3)) / 2
 TASKS = {
-    "binary": ("MLPClassifier", np.where(SIGNAL[:, 0] > 0.4, "yes", "no")),
+    "binary": ("MLPClassifier", np.where(SIGNAL[:, 0] > 0.4, 1, -1)),
     "multiclass": ("MLPClassifier", SIGNAL.argmax(1) * 10 - 3),
     "multilabel": ("MLPClassifier", (SIGNAL > 0).astype(int)),
     "regression": ("MLPRegressor", SIGNAL[:, 0]),
@@ -211,6 +211,15 @@ def test_float32_data_makes_a_float32_network(task):
     ours, theirs, y = pair(task, activation="tanh")
     fit_both(ours, theirs, X.astype(np.float32), y, atol=1e-4)
     assert ours.network_.dtype == np.float32
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("dtype", [str, object, float])
+def test_labels_of_other_types(task, dtype):
+    ours, theirs, y = pair(task, batch_size="auto")
+    labels = y.astype(str).astype(dtype)
+    fit_both(ours, theirs, X, labels)
+    assert_same_model(*(mlp.partial_fit(X[:9], labels[:9]) for mlp in (ours, theirs)))
 
 
 def test_a_lone_class():

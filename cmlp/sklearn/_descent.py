@@ -10,6 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
+from cmlp._checks import DivergenceError
+
 if TYPE_CHECKING:
     from cmlp._network import Network
     from cmlp._typing import Array
@@ -29,7 +31,7 @@ def begin_records(mlp: BaseMLP) -> None:
         mlp.best_loss_ = min(mlp.loss_curve_, default=np.inf)
     else:
         mlp.validation_scores_, mlp.best_loss_ = list(scores or ()), None
-        mlp.best_validation_score_ = max(mlp.validation_scores_, default=-np.inf)
+        mlp.best_validation_score_ = max([-np.inf, *mlp.validation_scores_])
 
 
 def descend(mlp: BaseMLP, problem: Problem, random: np.random.RandomState) -> None:
@@ -60,6 +62,14 @@ def descend(mlp: BaseMLP, problem: Problem, random: np.random.RandomState) -> No
             )
     except KeyboardInterrupt:
         warnings.warn("Training interrupted by user.", stacklevel=2)
+    except DivergenceError:
+        if not mlp.validation_scores_:
+            raise
+        mlp.validation_scores_.append(np.nan)
+        network.reset_optimizer()
+        warnings.warn(
+            "Training diverged. The best epoch is kept.", ConvergenceWarning, stacklevel=2
+        )
     if best is not None:
         network.parameters = best
 

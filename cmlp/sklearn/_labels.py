@@ -82,8 +82,9 @@ class Labels:
             raise ValueError("expected no class_weight with multilabel y: use sample_weight")
         if class_weight == "balanced":
             totals = np.bincount(targets, weights)
-            shares = totals[targets] * np.count_nonzero(totals)
-            return np.divide(totals.sum(), shares, out=np.zeros(len(shares)), where=shares != 0)
+            table, present = np.zeros(len(totals)), totals != 0
+            table[present] = totals[present].mean() / totals[present]
+            return np.take(table, targets)
         # A fold of a cross-validation may lack a class, so a spare key alone is no mistake.
         known, given = self._indices.keys(), class_weight.keys()
         if given - known and known - given:
