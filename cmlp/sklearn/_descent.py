@@ -110,7 +110,9 @@ class _Epochs:
             random.shuffle(order)
         whole = len(order) - len(order) % self._batch
         decay = network.weight_decay = self._problem.alpha / self._batch
-        total = whole * network._fit_epoch(self._data.select(order[:whole]), self._batch, False)
+        total = whole * network._fit_epoch(
+            self._data.select(order[:whole]), self._batch, False, 1.0
+        )
         if len(rest := order[whole:]):
             total += len(rest) * _step(network, self._problem.take(rest))
             network.weight_decay = decay
