@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import os
-from collections.abc import Callable
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,34 +63,46 @@ class _Graph:
         return bytes(model.SerializeToString())
 
 
-def _leaky_relu(graph: _Graph, a: str) -> str:
-    """ONNX's LeakyRelu holds its slope in float32, whatever the graph's precision."""
-    return graph.apply("Max", a, graph.apply("Mul", a, graph.constant("leak", 0.01)))
+# Activations that every runtime has as one node. The rest are built from their C formulas, as
+# ONNX's LeakyRelu and Softplus do not work in float64.
+NATIVE = {"relu": "Relu", "sigmoid": "Sigmoid", "softmax": "Softmax"}
+OPERATORS = {
+    "Add": "Add", "Sub": "Sub", "Mult": "Mul", "Div": "Div", "Lt": "Less", "Gt": "Greater",
+    "exp": "Exp", "log": "Log", "sqrt": "Sqrt", "tanh": "Tanh",
+    "fabs": "Abs", "fmax": "Max", "fmin": "Min",
+}  # fmt: skip
 
 
-def _softplus(graph: _Graph, a: str) -> str:
-    """max(a, 0) + log(1 + e^-|a|). Unlike ONNX's Softplus, this runs everywhere in float64."""
-    tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", a)))
-    excess = graph.apply("Log", graph.apply("Add", tail, graph.constant("one", 1)))
-    return graph.apply("Add", graph.apply("Relu", a), excess)
+def _activate(graph: _Graph, name: str, a: str) -> str:
+    if name in NATIVE:
+        return graph.apply(NATIVE[name], a)
 
+    def emit(node: ast.expr) -> str:
+        match node:
+            case ast.Name("a"):
+                return a
+            case ast.Constant(value):
+                return graph.constant(f"constant_{value!r}", value)
+            case ast.UnaryOp(ast.USub(), operand):
+                return graph.apply("Neg", emit(operand))
+            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
+                return graph.apply(OPERATORS[type(operator).__name__], emit(left), emit(right))
+            case ast.IfExp(condition, yes, no):
+                return graph.apply("Where", emit(condition), emit(yes), emit(no))
+            case ast.Call(ast.Name("log1p"), [operand]):
+                return graph.apply("Log", graph.apply("Add", emit(operand), emit(ast.Constant(1))))
+            case ast.Call(ast.Name(function), operands):
+                return graph.apply(OPERATORS[function], *map(emit, operands))
+        raise NotImplementedError(f"no ONNX form for {ast.unparse(node)}")
 
-ACTIVATIONS: dict[str, Callable[[_Graph, str], str]] = {
-    "linear": lambda graph, a: a,
-    "relu": lambda graph, a: graph.apply("Relu", a),
-    "leaky_relu": _leaky_relu,
-    "tanh": lambda graph, a: graph.apply("Tanh", a),
-    "sigmoid": lambda graph, a: graph.apply("Sigmoid", a),
-    "softplus": _softplus,
-    "silu": lambda graph, a: graph.apply("Mul", a, graph.apply("Sigmoid", a)),
-    "exp": lambda graph, a: graph.apply("Exp", a),
-    "softmax": lambda graph, a: graph.apply("Softmax", a, axis=1),
-}
+    formula = str(_core.activation_formulas()[name])
+    as_python = re.sub(r"(.+) \? (.+) : (.+)", r"\2 if \1 else \3", formula)
+    return emit(ast.parse(as_python, mode="eval").body)
 
 
 def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:
     for name in network.activations:
-        if name not in ACTIVATIONS:
+        if name not in _core.activation_formulas():
             raise ValueError(
                 f"expected built-in activations, as ONNX cannot call a C function; got {name!r}"
             )
@@ -101,7 +114,7 @@ def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:
     layers = zip(network.weights, network.biases, network.activations, strict=True)
     for index, (weights, biases, activation) in enumerate(layers):
         w, b = graph.constant(f"{index}.weight", weights), graph.constant(f"{index}.bias", biases)
-        z = ACTIVATIONS[activation](graph, graph.apply("Gemm", z, w, b, transB=1))
+        z = _activate(graph, activation, graph.apply("Gemm", z, w, b, transB=1))
     if scaler := network.target_scaler:
         z = graph.apply("Div", z, graph.constant("target.factor", scaler.factor))
         graph.apply("Add", z, graph.constant("target.shift", scaler.shift))
