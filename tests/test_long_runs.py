@@ -103,7 +103,7 @@ EVENTS = {
 @pytest.mark.parametrize(
     "features", [{}, {"weight_decay": 0.05, "dropout": 0.2, "clip_norm": 2}], ids=["bare", "all"]
 )
-@pytest.mark.parametrize("sizes", [[64, 64, 2], [201, 97]], ids=str)
+@pytest.mark.parametrize("sizes", [[97, 64, 2], [201, 97], [513, 13]], ids=str)
 def test_an_unbroken_run(sizes, features, name, dtype):
     pair = twins(sizes, hidden="tanh", optimizer=OPTIMIZERS[name], dtype=dtype, **features)
     for rows in 1, 14, 1, 1, 40:
@@ -133,6 +133,12 @@ def test_resuming_from_any_step_is_exact(optimizer, dtype):
         resumed.step(sample, target, out=out)
         np.testing.assert_array_equal(out, expected)
     assert state(resumed) == state(whole)
+
+
+def test_updates_are_held_back_again_long_after_a_sparse_sample(dtype):
+    pair = twins([100, 64], optimizer=cmlp.SGD(0.001), weight_decay=0.02, dtype=dtype)
+    for event in EVENTS["sparse samples"], train(275, density=0.5), read:
+        event(*pair)
 
 
 @settings(max_examples=25)
