@@ -8,7 +8,7 @@ project(cmlp VERSION ${version} DESCRIPTION "Multi-layer perceptrons for the CPU
 option(CMLP_NO_THREADS "Leave out threads" OFF)
 option(CMLP_NO_FILES "Leave out cmlp_save and cmlp_load" OFF)
 option(CMLP_NO_FLOAT64 "Leave out float64 networks" OFF)
-option(CMLP_SCALAR "Use no vector instructions" OFF)
+option(CMLP_SCALAR "Use no vector instructions" ${MSVC})
 option(CMLP_INSTALL "Install cmlp" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
