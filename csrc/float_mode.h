@@ -9,7 +9,7 @@
 #define FLUSHING_MODE 0x9FC0 /* flush inputs and results, round to nearest, trap nothing */
 static inline uint64_t float_mode(void) { return _mm_getcsr(); }
 static inline void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-#elif defined(__aarch64__) && defined(__GNUC__)
+#elif defined(__aarch64__) && (defined(__GNUC__) || defined(__clang__))
 #define FLUSHING_MODE (1 << 24)
 static inline uint64_t float_mode(void) {
     uint64_t mode;

@@ -144,7 +144,11 @@ static cmlp_status check_envelope(const unsigned char *bytes, size_t size) {
 static cmlp_status find_names(const cmlp_config *c, char *missing) {
     for (size_t i = 0; i < c->layer_count + 2; i++) {
         const char *name = i == 0 ? c->loss : i == 1 ? c->optimizer : c->layers[i - 2].activation;
-        if (cmlp_is_builtin(name) || cmlp_find_extension(&c->host, name)) continue;
+        const cmlp_extension *given = cmlp_find_extension(&c->host, name);
+        bool fits = given && (i == 0   ? !!given->loss
+                              : i == 1 ? !!given->optimizer
+                                       : !!given->activation);
+        if (fits || cmlp_is_builtin(name)) continue;
         if (missing) memcpy(missing, name, strlen(name) + 1);
         return CMLP_MISSING_EXTENSION;
     }

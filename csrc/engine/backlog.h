@@ -56,15 +56,16 @@ OUTLINE void add_backlog(const cmlp_network *net, const row_set *x, real *a) {
         overlap[j] = dot * backlog.on_w[j];
     }
     row_set deltas = {.count = count, .x = overlap, .w = backlog.d, .stride = backlog.d_stride};
-    combine_any_rows(&deltas, &(row_target){a, 1, a, backlog.d_stride});
+    combine_rows(&deltas, a, 1, a, backlog.d_stride);
 }
 
 /* a = b + x W_now for a dense x. All rows lag alike, so they need no terms. */
-OUTLINE void weigh_with_backlog(const cmlp_network *net, row_set rows, real *a) {
+OUTLINE void weigh_with_backlog(const cmlp_network *net, const row_set *weights, real *a) {
     const dense_layer *first = net->layers;
     const drift lag = lag_of(net->sgd, first->clock);
-    combine_any_rows(&rows, &(row_target){biases_of(first), 1 + lag.ww, a, first->width});
-    rows.w += first->slot;
-    combine_any_rows(&rows, &(row_target){a, lag.wv, a, first->width});
-    add_backlog(net, &rows, a);
+    combine_rows(weights, biases_of(first), 1 + lag.ww, a, first->width);
+    row_set velocities = *weights;
+    velocities.w += first->slot;
+    combine_rows(&velocities, a, lag.wv, a, first->width);
+    add_backlog(net, weights, a);
 }

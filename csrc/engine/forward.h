@@ -77,19 +77,13 @@ OUTLINE row_set read_sparse_inputs(const pass *p, size_t r) {
         square += t->x * t->x;
     }
     p->s->tallies[p->seat + r].input_square = keep_first(splat(square), 1, 0);
-    return link_terms(p->net, p->net->layers, terms, count, p->worker->spill, NULL, NULL);
+    return (row_set){
+        .count = count,
+        .terms = link_terms(p->net, p->net->layers, terms, count, p->worker->spill, NULL, NULL)};
 }
 
 /* Narrower rows cost less to multiply than to keep track of. */
-#define NARROWEST_LISTED_ROW (4 * LANES)
-
-INLINE row_set all_rows(const pass *p, size_t l) {
-    const dense_layer *layer = &p->net->layers[l];
-    return (row_set){.count = layer->inputs,
-                     .x = input_of(p, l).values,
-                     .w = weights_of(layer),
-                     .stride = layer->stride};
-}
+#define NARROWEST_LISTED_ROW (6 * LANES)
 
 /* The rows of layer l that one dense sample needs: its non-zeros, if skipping the rest pays. */
 OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
@@ -100,7 +94,8 @@ OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
     if (!lags_apart && 4 * count > 3 * rows->count) return;
     rows->count = count;
     if (lags_apart || (l && p->slopes))
-        *rows = link_terms(p->net, layer, terms_of(p, l), count, spill_of(p, l), indices, rows->x);
+        rows->terms =
+            link_terms(p->net, layer, terms_of(p, l), count, spill_of(p, l), indices, rows->x);
     else
         rows->indices = indices;
 }
@@ -108,21 +103,27 @@ OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
 INLINE void weigh_sample(const pass *p, size_t l, real *a) {
     const dense_layer *layer = &p->net->layers[l];
     row_set *rows = &p->s->layers[l].in_use;
-    *rows = all_rows(p, l);
+    /* Field by field: GCC would copy a literal through the stack, and stall on reading it back. */
+    rows->count = layer->inputs, rows->x = input_of(p, l).values;
+    rows->w = weights_of(layer), rows->stride = layer->stride;
+    rows->indices = NULL, rows->terms = NULL;
     bool has_zeros = l == 0 || layer[-1].traits & FLAT_AT_ZERO;
-    if (layer->clock || (has_zeros && layer->width >= NARROWEST_LISTED_ROW))
-        select_rows(p, l, rows);
+    if (!layer->clock && !(has_zeros && layer->width >= NARROWEST_LISTED_ROW)) {
+        combine_all_rows(rows, biases_of(layer), a, layer->width);
+        return;
+    }
+    select_rows(p, l, rows);
     if (l == 0 && p->net->backlog.count)
-        weigh_with_backlog(p->net, *rows, a);
+        weigh_with_backlog(p->net, rows, a);
     else
-        combine_rows(rows, (row_target){biases_of(layer), 1, a, layer->width});
+        combine_rows(rows, biases_of(layer), 1, a, layer->width);
 }
 
 OUTLINE void weigh_sparse_inputs(const pass *p, real *a, const bool single) {
     const dense_layer *first = p->net->layers;
     for (size_t r = 0; r < p->rows; r++, a += first->stride) {
         row_set rows = read_sparse_inputs(p, r);
-        combine_any_rows(&rows, &(row_target){biases_of(first), 1, a, first->width});
+        combine_rows(&rows, biases_of(first), 1, a, first->width);
         if (p->net->backlog.count) add_backlog(p->net, &rows, a);
         if (single) p->s->layers->in_use = rows;
     }

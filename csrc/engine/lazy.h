@@ -160,8 +160,8 @@ OUTLINE const drift *spill_lag(const sgd_coefficients *sgd, uint32_t missed, dri
 
 /* Completes the terms. Their index and x come from `indices` and the dense x, or, if those are
  * NULL, are already filled in. */
-INLINE row_set link_terms(const cmlp_network *net, const dense_layer *layer, term *terms,
-                          size_t count, drift *spill, const uint32_t *indices, const real *x) {
+INLINE const term *link_terms(const cmlp_network *net, const dense_layer *layer, term *terms,
+                              size_t count, drift *spill, const uint32_t *indices, const real *x) {
     const sgd_coefficients *sgd = net->sgd;
     const size_t stride = layer->stride, to_velocity = net->slots ? layer->slot : 0;
     const uint32_t *stamps = layer->stamps, next = layer->clock + 1;
@@ -175,7 +175,7 @@ INLINE row_set link_terms(const cmlp_network *net, const dense_layer *layer, ter
                           value, value + value * lag->ww,       value * lag->wv,
                           i};
     }
-    return (row_set){.count = count, .terms = terms};
+    return terms;
 }
 
 /* Steps the listed rows with the gradient x[i] * delta. */

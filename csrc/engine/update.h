@@ -83,8 +83,8 @@ OUTLINE void step_listed_rows(cmlp_network *net, const pass *p, size_t l) {
     dense_layer *layer = &net->layers[l];
     row_set rows = p->s->layers[l].in_use;
     if (!rows.terms)
-        rows = link_terms(net, layer, terms_of(p, l), rows.count, spill_of(p, l), rows.indices,
-                          rows.x);
+        rows.terms = link_terms(net, layer, terms_of(p, l), rows.count, spill_of(p, l),
+                                rows.indices, rows.x);
     step_terms(net, layer, rows, p->s->layers[l].delta);
     if (rows.count == layer->inputs)
         reset_clock(layer);

@@ -85,24 +85,27 @@ INLINE void activate(int id, const real *a, real *z, real *slope, extent block) 
 }
 
 /* Each stage runs over all the rows, so that their long chains of dependent steps overlap. */
-INLINE void softmax_stages(real *a, real *z, real *totals, extent block, const size_t last) {
-    const size_t n = block.width, end = block.rows * block.stride;
-    for (real *row = a; row < a + end; row += block.stride) {
+INLINE void softmax_stages(real *restrict a, real *restrict z, real *restrict totals, extent block,
+                           const size_t last) {
+    const size_t n = block.width;
+    for (size_t r = 0; r < block.rows; r++) {
+        real *row = a + r * block.stride;
         vec peak = keep_first(load(row + last), n - last, -INFINITY);
         for (size_t i = 0; i < last; i += LANES) peak = vmax(peak, load(row + i));
         peak = across(peak, n, true);
         for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) - peak);
     }
-    for (size_t at = 0; at < end; at += block.stride) {
-        for (size_t i = at; i < at + last; i += LANES) store(z + i, vexp_negative(load(a + i)));
+    for (size_t r = 0, at = 0; r < block.rows; r++, at += block.stride) {
+        for (size_t i = 0; i < last; i += LANES) store(z + at + i, vexp_negative(load(a + at + i)));
         store(z + at + last, keep_first(vexp_negative(load(a + at + last)), n - last, 0));
     }
-    for (real *row = z; row < z + end; row += block.stride) {
+    for (size_t r = 0; r < block.rows; r++) {
+        real *row = z + r * block.stride;
         vec total = load(row + last);
         for (size_t i = 0; i < last; i += LANES) total += load(row + i);
         total = keep_first(across(total, n, false), n, 1);
         for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) / total);
-        *totals++ = first_lane(total);
+        totals[r] = first_lane(total);
     }
 }
 

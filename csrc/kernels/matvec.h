@@ -17,7 +17,6 @@ typedef struct {
 
 typedef enum { ALL_ROWS, INDEXED_ROWS, LAGGING_ROWS } row_form;
 
-/* a = start + scale * the combination. */
 typedef struct {
     const real *start;
     real scale, *a;
@@ -62,7 +61,7 @@ INLINE void combine_strip(const row_set *rows, row_target to, size_t column, con
         vec total = chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v];
         if (chains > 2) total += sum[2][v] + sum[3][v];
         size_t at = column + v * LANES;
-        store(to.a + at, madd(total, splat(to.scale), load(to.start + at)));
+        store(to.a + at, total * to.scale + load(to.start + at));
     }
 }
 
@@ -81,21 +80,24 @@ INLINE void combine_strips(const row_set *rows, row_target to, const row_form fo
     }
 }
 
-OUTLINE void combine_any_rows(const row_set *rows, const row_target *to) {
+/* Forward: a = start + scale * the sum of x[i] row[i]. */
+OUTLINE void combine_rows(const row_set *rows, const real *start, real scale, real *a,
+                          size_t width) {
+    row_target to = {start, scale, a, width};
     if (rows->terms)
-        combine_strips(rows, *to, LAGGING_ROWS);
+        combine_strips(rows, to, LAGGING_ROWS);
     else if (rows->indices)
-        combine_strips(rows, *to, INDEXED_ROWS);
+        combine_strips(rows, to, INDEXED_ROWS);
     else
-        combine_strips(rows, *to, ALL_ROWS);
+        combine_strips(rows, to, ALL_ROWS);
 }
 
-/* Forward: the sum of x[i] row[i]. A call would be much of the narrowest layers' work. */
-INLINE void combine_rows(const row_set *rows, row_target to) {
-    if (to.width == LANES && !rows->terms && !rows->indices)
-        combine_strip(rows, to, 0, 1, ALL_ROWS);
+/* The same for all the rows, at a scale of 1. A call would be much of a narrow layer's work. */
+INLINE void combine_all_rows(const row_set *rows, const real *start, real *a, size_t width) {
+    if (width == LANES)
+        combine_strip(rows, (row_target){start, 1, a, LANES}, 0, 1, ALL_ROWS);
     else
-        combine_any_rows(rows, &to);
+        combine_rows(rows, start, 1, a, width);
 }
 
 /* Lane r is row[r] . delta, for `count` <= LANES rows; the other lanes are 0. */

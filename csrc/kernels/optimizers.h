@@ -15,8 +15,8 @@ typedef struct {
 } rule;
 
 /* v = momentum v + g;  w -= rate v, as `by` for the old (w, v) plus a share of the gradient. */
-INLINE void sgd_row(real *w, size_t slot, real x, const real *d, size_t width, drift by, real gain,
-                    const int form) {
+INLINE void sgd_row(real *restrict w, size_t slot, real x, const real *restrict d, size_t width,
+                    drift by, real gain, const int form) {
     real *v = w + slot;
     for (size_t i = 0; i < width; i += LANES) {
         vec weight = load(w + i), g = x * load(d + i), change = gain * g;
@@ -59,15 +59,26 @@ typedef struct {
     size_t d_stride;
 } gradient_rows;
 
-INLINE void update_rows_as(rule by, parameter_rows p, gradient_rows g, const int form) {
+INLINE void update_rows_of_width(rule by, parameter_rows p, gradient_rows g, const size_t width,
+                                 const int form) {
     for (size_t r = 0; r < p.rows; r++) {
         real *w = p.w + r * p.stride, x = g.x[r * g.x_step];
         const real *d = g.d + r * g.d_stride;
         if (form == ADAM)
-            adam_row(w, p.slot, x, d, p.width, &by);
+            adam_row(w, p.slot, x, d, width, &by);
         else
-            sgd_row(w, p.slot, x, d, p.width, by.idle, by.gain, form);
+            sgd_row(w, p.slot, x, d, width, by.idle, by.gain, form);
     }
+}
+
+/* Short rows would spend as long on their loop as in it. */
+INLINE void update_rows_as(rule by, parameter_rows p, gradient_rows g, const int form) {
+    if (p.width == LANES)
+        update_rows_of_width(by, p, g, LANES, form);
+    else if (p.width == 4 * LANES)
+        update_rows_of_width(by, p, g, 4 * LANES, form);
+    else
+        update_rows_of_width(by, p, g, p.width, form);
 }
 
 INLINE void update_rows(const rule *by, parameter_rows p, gradient_rows g) {

@@ -19,7 +19,7 @@ typedef uint64_t real_bits;
 #define BY_PRECISION(single, double_) double_
 #endif
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 /* INLINE functions take compile-time constants as arguments, and fold them as templates would. */
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
@@ -99,7 +99,7 @@ INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 /* The index of the lowest bit that is set. */
 INLINE size_t lowest_bit(uint32_t bits) {
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
     return (size_t)__builtin_ctzl(bits);
 #else
     size_t index = 0;

@@ -3,7 +3,8 @@
 
 #include "../network.h"
 
-#if defined(__GNUC__) && !defined(CMLP_SCALAR) && (defined(__x86_64__) || defined(__aarch64__))
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(CMLP_SCALAR) && \
+    (defined(__x86_64__) || defined(__aarch64__))
 #define BASELINE_VECTOR_BYTES 16 /* SSE2 or NEON */
 #else
 #define BASELINE_VECTOR_BYTES 0
