@@ -36,7 +36,7 @@ class _Estimator(base.Estimator):
 
     def __init__(
         self,
-        hidden_sizes: Sequence[int] = (48, 16),
+        hidden_sizes: Sequence[int] = (32, 16),
         *,
         activation: str | Activation | Sequence[str | Activation] | None = None,
         loss: str | Loss | None = None,
@@ -50,7 +50,7 @@ class _Estimator(base.Estimator):
         seed: int | None = None,
     ) -> None:
         if not isinstance(hidden_sizes, Sequence):
-            raise TypeError(f"expected hidden_sizes such as (48, 16); got {hidden_sizes!r}")
+            raise TypeError(f"expected hidden_sizes such as (32, 16); got {hidden_sizes!r}")
         self.hidden_sizes = list(hidden_sizes)  # River's `clone` fails on an empty tuple.
         self.activation = activation
         self.loss = loss
