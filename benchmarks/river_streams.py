@@ -13,13 +13,14 @@ from river import base, datasets, evaluate, forest, linear_model, metrics, prepr
 from river.datasets import synth
 
 from benchmarks import machine
-from benchmarks.timing import Job, race
+from benchmarks.timing import race, streaming
 from cmlp.river import Classifier, Regressor
 
 Samples = list[tuple[dict[Any, Any], Any]]
 Streams = dict[str, Iterable[Any]]
 LONGEST = 6000  # samples of each stream
 FOREST_SEEDS = range(3)
+CHUNK = 200  # samples timed at once: a whole number of replay periods
 
 
 def tuning_streams() -> tuple[Streams, Streams]:
@@ -120,6 +121,7 @@ def print_scores(streams: Callable[[], tuple[Streams, Streams]], seeds: int) -> 
 
 def print_speed(rounds: int) -> None:
     samples = list(datasets.Phishing())
+    chunks = [(samples[end - CHUNK : end],) for end in range(CHUNK, len(samples), CHUNK)]
     models = {
         "`Classifier()`": Classifier(seed=0),
         "`Classifier(replay=0)`": Classifier(replay=0, seed=0),
@@ -129,17 +131,19 @@ def print_speed(rounds: int) -> None:
         ),
     }
 
-    def learn(model: Any) -> None:
-        for x, y in samples:
+    def learn(model: Any, chunk: Samples) -> None:
+        for x, y in chunk:
             model.learn_one(x, y)
 
-    def predict(model: Any) -> None:
-        for x, _ in samples:
+    def predict(model: Any, chunk: Samples) -> None:
+        for x, _ in chunk:
             model.predict_proba_one(x)
 
     pairs = itertools.product(models, (learn, predict))
-    jobs = {(name, run): Job(partial(run, models[name]), len(samples)) for name, run in pairs}
-    seconds = race(jobs, rounds, seconds=0.002)
+    jobs = {
+        (name, run): streaming(partial(run, models[name]), chunks, CHUNK) for name, run in pairs
+    }
+    seconds = race(jobs, rounds, seconds=0.001)
     print_head("Microseconds a call", "`learn_one`", "`predict_proba_one`")
     for name in models:
         print_row(name, *(f"{1e6 * seconds[name, run]:.2f}" for run in (learn, predict)))
