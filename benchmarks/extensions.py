@@ -20,8 +20,8 @@ from benchmarks.shapes import SMALL, TINY
 from benchmarks.task import Task
 from benchmarks.timing import Job, race, streaming
 
-ROUNDS = 30
-ROWS = 4000
+ROUNDS, TURN = 400, 0.001  # Many short turns, so that some escape any interruption.
+ROWS = 2000
 HERE = Path(native.__file__).parent
 # As docs/c.md gives them.
 LIBRARY_FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
@@ -50,7 +50,7 @@ def own_relu(folder: Path) -> Table:
         name: streaming(create_network(task, hidden=unit).partial_fit, task.chunks(ROWS), ROWS)
         for name, unit in units.items()
     }
-    seconds, limit = race(jobs, ROUNDS), Target(1.3, at_most=True)
+    seconds, limit = race(jobs, ROUNDS, TURN), Target(1.3, at_most=True)
     rows = [
         Row(name, {"cmlp": 1e6 * time}, time / seconds["built-in"], limit if i else None)
         for i, (name, time) in enumerate(seconds.items())
@@ -88,7 +88,7 @@ def _race_c(library: ctypes.CDLL, task: Task, path: Path) -> Row:
         "cmlp_train": in_c("train_at_once"),
         "cmlp_step": in_c("train_step_by_step"),
     }
-    seconds = race(jobs, ROUNDS)
+    seconds = race(jobs, ROUNDS, TURN)
     figures: dict[str, float | None] = {name: 1e6 * time for name, time in seconds.items()}
     return Row(task.label, figures, seconds["cmlp_train"] / seconds["partial_fit"])
 
