@@ -39,10 +39,12 @@ quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
 long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
 	$(MAKE) -j1 endurance latency
 
+%/test_saving.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
+
 define build_rules
 $(BUILD)/$1/%.o: $(ROOT)/%.c Makefile
 	@mkdir -p $$(@D)
-	$(LAUNCHER) $(compile.$1) $(CFLAGS) -I$(ROOT)/csrc -MMD -MP -c $$< -o $$@
+	$(LAUNCHER) $(compile.$1) $(CFLAGS) -I$(ROOT)/csrc $$(DEFINES) -MMD -MP -c $$< -o $$@
 
 $(BUILD)/$1/run-tests: $(addprefix $(BUILD)/$1/,$(LIBRARY) $(SUPPORT) $(SUITES))
 	$(compile.$1) -pthread $$^ -lm -o $$@
@@ -66,7 +68,9 @@ $(BUILD)/fuzz: $(addprefix $(BUILD)/asan-clang/,$(LIBRARY) $(SUPPORT) tests/c/fu
 
 fuzz: $(BUILD)/fuzz
 	mkdir -p $(BUILD)/corpus
-	cd $(BUILD) && ./fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 -verbosity=0 -print_final_stats=1 corpus
+	cd $(BUILD) && ./fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 corpus 2> fuzz.log \
+		|| { tail -n 60 fuzz.log; false; }
+	grep -E 'DONE|^Done' $(BUILD)/fuzz.log
 
 $(BUILD)/endurance: $(addprefix $(BUILD)/native/,$(LIBRARY) $(SUPPORT) tests/c/endurance.o)
 	$(compile.native) -pthread $^ -lm -o $@

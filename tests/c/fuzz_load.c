@@ -9,12 +9,29 @@ enum { SMALLEST_MODEL = 28, DTYPE_FIELD = 24, ROWS = 3 };
 #define ALLOCATED_ANYWAY 100000
 #define MODERATE 1e9 /* a file can hold larger numbers than training could have made safely */
 
+/* Only large layers defer their updates, so a small model with a backlog has to be made up. It
+ * gets one step of zeros, at the offsets that docs/format.md gives. */
+static snapshot with_backlog(const cmlp_config *config) {
+    cmlp_network *net = create(config);
+    size_t step = (config->inputs + config->layers->units) * (dtype == CMLP_FLOAT32 ? 4 : 8);
+    snapshot model = {.size = cmlp_saved_size(net) + step};
+    cmlp_save_bytes(net, model.bytes = temporary(model.size));
+    cmlp_destroy(net);
+    memset(model.bytes + model.size - step - 4, 0, 4);
+    size_t count_field = 240 + 48 * config->layer_count, clock_field = count_field + 104;
+    model.bytes[count_field] = model.bytes[clock_field] = 1;
+    reseal(model);
+    OK(cmlp_load_bytes(model.bytes, model.size, NULL, &net, NULL));
+    cmlp_destroy(net);
+    return model;
+}
+
 /* The scenarios, with their hidden layers narrowed so that most bytes are not weights. */
 static void write_seed(const char *folder, size_t index) {
     cmlp_config config = scenario(index);
     for (size_t l = 0; l + 1 < config.layer_count; l++) ((cmlp_layer *)config.layers)[l].units = 3;
     cmlp_network *net = create_trained(&config);
-    snapshot saved = snapshot_of(net);
+    snapshot saved = index == 8 ? with_backlog(&config) : snapshot_of(net);
     cmlp_destroy(net);
     char path[4096];
     snprintf(path, sizeof path, "%s/seed-%d-%zu", folder, dtype, index);

@@ -69,6 +69,12 @@ bool same_reals(const void *a, const void *b, size_t count) {
     return memcmp(a, b, count * real_size()) == 0;
 }
 
+void check_close(const void *got, const double *wanted, size_t count) {
+    double scale = 0.1, tolerance = dtype == CMLP_FLOAT32 ? 5e-5 : 1e-12;
+    for (size_t i = 0; i < count; i++) scale = fmax(scale, fabs(wanted[i]));
+    for (size_t i = 0; i < count; i++) CHECK(fabs(get(got, i) - wanted[i]) <= tolerance * scale);
+}
+
 /* ---- Data ---- */
 
 static uint64_t random_state;
@@ -210,9 +216,9 @@ cmlp_config test_config(size_t inputs, const cmlp_layer *layers, size_t count) {
 }
 
 static cmlp_config shape_of_scenario(size_t index) {
-    /* Rows of 49 are wide enough to be updated lazily on every instruction set, and a first layer
-     * of 65 x 65 is large enough to defer its updates. */
-    static const cmlp_layer lazy[] = {{49, "relu", 0}, {49, "relu", 0}, {3, "softmax", 0}},
+    /* Rows of 97 are wide enough to be updated lazily on every instruction set, and a first layer
+     * of 97 x 65 is large enough to defer its updates. */
+    static const cmlp_layer lazy[] = {{12, "relu", 0}, {97, "relu", 0}, {3, "softmax", 0}},
                             dropped[] = {{17, "tanh", 0.25}, {2, "linear", 0}},
                             extended[] = {{5, "softsign", 0}, {2, "sigmoid", 0}},
                             logistic[] = {{1, "sigmoid", 0}},
@@ -221,7 +227,7 @@ static cmlp_config shape_of_scenario(size_t index) {
     if (index < 6) return test_config(9, dropped, COUNT(dropped));
     if (index == 6) return test_config(4, extended, COUNT(extended));
     if (index == 7) return test_config(33, logistic, COUNT(logistic));
-    return test_config(65, deferred, COUNT(deferred));
+    return test_config(97, deferred, COUNT(deferred));
 }
 
 cmlp_config scenario(size_t index) {
@@ -253,9 +259,8 @@ cmlp_network *create_trained(const cmlp_config *config) {
     cmlp_network *net = create(config);
     reseed(1);
     cmlp_data data = random_data(config, 12, 0.4);
-    if (takes_sparse(config)) data.x = as_sparse(data.x);
-    OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
-    data = random_data(config, 3, 0.4);
+    /* Sparse rows lag even in a narrow layer, but only dense ones are deferred. */
+    if (takes_sparse(config) && config->inputs < 64) data.x = as_sparse(data.x);
     OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
     return net;
 }

@@ -29,6 +29,8 @@ void set(const void *values, size_t i, double value);
 /* Infinite if any value is not finite. */
 double largest_magnitude(const void *values, size_t count);
 bool same_reals(const void *a, const void *b, size_t count);
+/* To within rounding, relative to the largest value. */
+void check_close(const void *got, const double *wanted, size_t count);
 
 /* ---- Data ---- */
 

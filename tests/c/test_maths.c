@@ -2,12 +2,6 @@
 #include "reference.h"
 #include "support.h"
 
-static void check_close(const void *got, const double *wanted, size_t count) {
-    double scale = 0.1, tolerance = dtype == CMLP_FLOAT32 ? 5e-5 : 1e-12;
-    for (size_t i = 0; i < count; i++) scale = fmax(scale, fabs(wanted[i]));
-    for (size_t i = 0; i < count; i++) CHECK(fabs(get(got, i) - wanted[i]) <= tolerance * scale);
-}
-
 static void check_loss(double got, double wanted) {
     void *rounded = reals(1);
     set(rounded, 0, got);
@@ -135,7 +129,7 @@ static void test_activations_and_losses(void) {
 }
 
 static void test_optimizers(void) {
-    const cmlp_layer layers[] = {{10, "relu", 0}, {49, "relu", 0}, {2, "linear", 0}};
+    const cmlp_layer layers[] = {{10, "relu", 0}, {97, "relu", 0}, {2, "linear", 0}};
     for (size_t i = 0; i < 5 * 16; i++) {
         cmlp_config config = test_config(6, layers, 3);
         const size_t kind = i / 16;
@@ -154,7 +148,7 @@ static void test_optimizers(void) {
 static void test_deferred_updates(void) {
     const cmlp_layer layers[] = {{67, "tanh", 0}, {2, "softmax", 0}};
     for (size_t i = 0; i < 4; i++) {
-        cmlp_config config = test_config(71, layers, 2);
+        cmlp_config config = test_config(97, layers, 2);
         config.momentum = i == 1 ? 0 : 0.9;
         config.nesterov = i == 2;
         config.weight_decay = i >= 2 ? 0.1 : 0;

@@ -10,7 +10,7 @@ from support import make_data
 import cmlp
 
 
-def trained(sizes=(8, 64, 64, 3), **settings):
+def trained(sizes=(8, 100, 100, 3), **settings):
     """A network after some online steps, so that its rows lag."""
     net = cmlp.Network(sizes, seed=0, **settings)
     net.partial_fit(*make_data(net, 20, density=0.5))

@@ -100,7 +100,7 @@ def test_growing_under_a_reader():
 
 
 def test_a_schedule_does_not_leak_into_another_threads_copy():
-    net = trained(optimizer=cmlp.SGD(0.01))
+    net = trained(optimizer=cmlp.SGD(0.001))
     X, y = make_data(net, 300)
     _, copies = together(
         lambda: net.fit(X, y, epochs=30, schedule=lambda _: 0.5, progress=False),
@@ -108,7 +108,7 @@ def test_a_schedule_does_not_leak_into_another_threads_copy():
     )
     for clone in copies:
         clone.step(X[0], y[0])
-        assert clone.learning_rate == 0.01
+        assert clone.learning_rate == 0.001
 
 
 def train_with_threads(net):

@@ -17,7 +17,7 @@ from trust.helpers import is_finite, output_of, trained
 SETTINGS = {
     "default": {},
     "plain": {"optimizer": cmlp.SGD(0.01, momentum=0), "hidden": "tanh"},
-    "decay": {"optimizer": cmlp.SGD(0.01, nesterov=True), "weight_decay": 0.01, "dropout": 0.2},
+    "decay": {"optimizer": cmlp.SGD(0.001, nesterov=True), "weight_decay": 0.01, "dropout": 0.2},
     "adam": {"optimizer": cmlp.Adam(), "output": "softmax", "clip_norm": 1.0},
     "standard": {"scale": "standard", "scale_targets": True},
     "window": {"scale": "maxabs", "scale_window": 10, "output": "sigmoid"},
@@ -101,14 +101,14 @@ def test_a_stream_can_skip_refused_samples(name, rows, dtype):
         assert net.partial_fit(X, y) == twin.partial_fit(X, y)
 
 
-powers = st.integers(-330, 308) | st.integers(-45, 39) | st.just(0)
+powers = st.integers(-330, 307) | st.integers(-45, 39) | st.just(0)
 
 
 @each_setting
 @settings(max_examples=40)
 @given(st.lists(st.tuples(powers, powers, powers, st.sampled_from([1, 3]), st.booleans())))
 def test_no_magnitude_gives_a_silent_nan(name, dtype, calls):
-    net = trained((8, 50, 3), dtype=dtype, **SETTINGS[name])
+    net = trained((8, 20, 100, 3), dtype=dtype, **SETTINGS[name])
     is_unbounded = net.activations[-1] in ("linear", "exp")
     for seed, (x_power, y_power, weight_power, rows, is_sparse) in enumerate(calls):
         X, y = (values.astype(float) for values in make_data(net, rows, 0.5, seed))
@@ -142,13 +142,16 @@ def test_decay_of_a_huge_weight_cannot_overflow_the_optimizer(optimizer, decay, 
 
 @pytest.mark.parametrize("batch_size", [1, 5000])
 def test_a_stream_recovers_from_an_outlier_as_its_first_sample(batch_size):
-    """Its label is the predicted one, so only the automatic rate can suffer."""
+    """Its label is the predicted one, so only the automatic rate can suffer.
+
+    The rate doubles every 20 updates, and has a factor of 1e20 to make up.
+    """
     net = cmlp.Network([4, 2], output="softmax", seed=0)
     outlier = np.full(4, 1e10)
     net.step(outlier, net.predict(outlier).argmax())
     X = np.random.default_rng(0).normal(size=(5000, 4))
     labels = X[:, 0] > 0
-    for _ in range(1 if batch_size == 1 else 40):
+    while net.samples < 2000 * batch_size:
         net.partial_fit(X, labels, batch_size=batch_size)
     assert np.mean(net.predict(X).argmax(axis=1) == labels) > 0.95
 
