@@ -16,6 +16,7 @@ typedef struct {
     /* Lazy momentum: row i has missed clock - stamps[i] steps. If clock is 0, so are all stamps. */
     uint32_t *stamps, clock;
     uint64_t updates;
+    double norm, steepness; /* bounds on |W| and on the slopes below; see engine/online.h */
     double beta1_power, beta2_power; /* Adam's beta^updates */
 
     int activation; /* in the engine's table, unless `custom` */
@@ -68,7 +69,7 @@ struct cmlp_network {
     dense_layer *layers;
     size_t depth, parameters, frozen;
     uint64_t layout; /* changes when workspaces must be laid out anew */
-    bool has_dropout, has_extension;
+    bool has_dropout, has_extension, has_custom_slopes;
     column_scaler input_scaler, target_scaler;
 
     int loss; /* in the engine's table, unless `custom_loss` */
@@ -79,6 +80,8 @@ struct cmlp_network {
     double rate_in_use; /* the rate of the steps that rows have missed */
     double shown_rate, multiplier;
     gradient_backlog backlog;
+    bool norms_known;
+    double norm_growth; /* of any layer, at most, since they were measured */
     curvature_tracker curvature;
     double curvature_base, curvature_per_input;
 

@@ -125,6 +125,7 @@ static cmlp_status adopt_layer(cmlp_network *net, size_t l) {
                            .beta1_power = 1,
                            .beta2_power = 1};
     net->has_dropout |= layer->dropout > 0;
+    net->has_custom_slopes |= hidden && layer->custom;
     if (layer->custom && layer->custom->activation)
         return use_extension(net, layer->custom, &described->activation);
     if (layer->activation < 0) return CMLP_BAD_ACTIVATION;

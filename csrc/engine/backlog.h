@@ -56,16 +56,18 @@ OUTLINE void add_backlog(const cmlp_network *net, const row_set *x, real *a) {
         overlap[j] = dot * backlog.on_w[j];
     }
     row_set deltas = {.count = count, .x = overlap, .w = backlog.d, .stride = backlog.d_stride};
-    combine_rows(&deltas, a, 1, a, backlog.d_stride);
+    combine_rows(&deltas, a, a, backlog.d_stride);
 }
 
-/* a = b + x W_now for a dense x. All rows lag alike, so they need no terms. */
-OUTLINE void weigh_with_backlog(const cmlp_network *net, const row_set *weights, real *a) {
+/* a = b + x W_now for a dense x, given x W and after it x V. */
+OUTLINE void weigh_with_backlog(const cmlp_network *net, const row_set *x, const real *products,
+                                real *a) {
     const dense_layer *first = net->layers;
     const drift lag = lag_of(net->sgd, first->clock);
-    combine_rows(weights, biases_of(first), 1 + lag.ww, a, first->width);
-    row_set velocities = *weights;
-    velocities.w += first->slot;
-    combine_rows(&velocities, a, lag.wv, a, first->width);
-    add_backlog(net, weights, a);
+    for (size_t i = 0; i < first->width; i += LANES) {
+        vec on_w = load(products + i), on_v = load(products + first->stride + i);
+        store(a + i, load(biases_of(first) + i) +
+                         madd(on_v, splat(lag.wv), madd(on_w, splat(lag.ww), on_w)));
+    }
+    add_backlog(net, x, a);
 }

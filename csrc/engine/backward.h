@@ -7,6 +7,7 @@
 #pragma once
 
 #include "../kernels/losses.h"
+#include "../kernels/sweep.h"
 #include "forward.h"
 
 INLINE void fill_one_hot(real *to, size_t index, size_t n) {
@@ -100,39 +101,55 @@ static void send_back(const pass *p, size_t l, real *c, size_t c_stride) {
     multiply_transposed(&dw, p->rows, layer->inputs, p->worker->panel);
 }
 
+/* One sample's sweep of layer l. Rows that are not listed get a delta of 0. */
+INLINE sweep prepare_sweep(const pass *p, size_t l) {
+    const dense_layer *layer = &p->net->layers[l];
+    const layer_scratch *s = &p->s->layers[l];
+    if (s->in_use.terms) fill(s[-1].delta, 0, layer->inputs);
+    return (sweep){&s->in_use, s->delta, s[-1].slope, s[-1].delta, layer->width, layer->slot};
+}
+
 /* d_(l-1) from d_l. */
 INLINE void propagate(const pass *p, size_t l, const bool single) {
-    const dense_layer *layer = &p->net->layers[l], *under = layer - 1;
-    const layer_scratch *s = &p->s->layers[l];
-    real *below = row_in(s[-1].delta, p, under, 0), *slope = row_in(s[-1].slope, p, under, 0);
-    if (!single) {
-        send_back(p, l, below, under->stride);
-        for (size_t i = 0; i < p->rows * under->stride; i += LANES)
-            store(below + i, load(below + i) * load(slope + i));
-    } else if (s->in_use.terms) {
-        fill(below, 0, under->width);
-        dot_terms(&s->in_use, s->delta, layer->width, slope, below);
-    } else {
-        dot_rows(&s->in_use, s->delta, layer->width, slope, below);
+    if (single) {
+        sweep rows = prepare_sweep(p, l);
+        sweep_rows(&rows);
+        return;
     }
+    const dense_layer *under = &p->net->layers[l - 1];
+    const layer_scratch *s = &p->s->layers[l - 1];
+    real *below = row_in(s->delta, p, under, 0), *slope = row_in(s->slope, p, under, 0);
+    send_back(p, l, below, under->stride);
+    for (size_t i = 0; i < p->rows * under->stride; i += LANES)
+        store(below + i, load(below + i) * load(slope + i));
 }
 
-/* The deltas of layers `lowest` and up, and the sums of squares that bound their gradients. */
-INLINE void backward(const pass *p, size_t lowest, const bool single) {
-    vec signal = p->worker->signal, delta = p->worker->delta;
+/* Adds the squares of all that layer l and those above it take in, bar the inputs, to `total`. */
+INLINE vec add_signal_squares(vec total, const pass *p, size_t l, const size_t rows) {
+    for (l = larger(l, 1); l < p->net->depth; l++)
+        total =
+            add_whole_squares(total, input_of(p, l).values, rows * p->net->layers[l - 1].stride);
+    return total;
+}
+
+INLINE vec add_delta_squares(vec total, const pass *p, size_t l, const size_t rows) {
+    const dense_layer *layer = &p->net->layers[l];
+    return add_whole_squares(total, row_in(p->s->layers[l].delta, p, layer, 0),
+                             rows * layer->stride);
+}
+
+/* The deltas of layers `lowest` and up, whose squares are added to `total`. */
+INLINE vec backward(vec total, const pass *p, size_t lowest, const bool single) {
     for (size_t l = p->net->depth; l-- > lowest;) {
-        const dense_layer *layer = &p->net->layers[l];
-        size_t rows = single ? 1 : p->rows;
-        delta =
-            add_squares(delta, row_in(p->s->layers[l].delta, p, layer, 0), rows * layer->stride);
-        if (l) signal = add_squares(signal, input_of(p, l).values, rows * layer[-1].stride);
+        total = add_delta_squares(total, p, l, single ? 1 : p->rows);
         if (l > lowest) propagate(p, l, single);
     }
-    p->worker->signal = signal;
-    p->worker->delta = delta;
+    return total;
 }
 
-OUTLINE void backward_batch(const pass *p, size_t lowest) { backward(p, lowest, false); }
+OUTLINE vec backward_batch(vec total, const pass *p, size_t lowest) {
+    return backward(total, p, lowest, false);
+}
 
 static const real one = 1;
 

@@ -65,7 +65,8 @@ INLINE double total_loss(const batch_run *run) {
     return run->loss + (run->totals == 1 ? 0 : log(run->totals));
 }
 
-INLINE void run_rows(const batch_run *run, const pass *p, const bool single) {
+/* As far as the loss and d_L. */
+INLINE void score_rows(const batch_run *run, const pass *p, const bool single) {
     const size_t rows = single ? 1 : p->rows;
     read_targets(p, rows);
     if (single)
@@ -74,10 +75,6 @@ INLINE void run_rows(const batch_run *run, const pass *p, const bool single) {
         forward_batch(p, p->net->depth);
     score(p, rows, single ? 1 : run->share);
     for (size_t r = 0; run->out && r < rows; r++) write_prediction(p, r, run->out);
-    if (single)
-        backward(p, run->lowest, true);
-    else
-        backward_batch(p, run->lowest);
 }
 
 static void rows_task(void *context, size_t task, size_t worker) {
@@ -88,7 +85,10 @@ static void rows_task(void *context, size_t task, size_t worker) {
     p.first += p.seat;
     p.sample += p.seat;
     p.worker = &p.s->workers[worker];
-    if (p.rows) run_rows(run, &p, false);
+    if (!p.rows) return;
+    score_rows(run, &p, false);
+    p.worker->signal = add_signal_squares(p.worker->signal, &p, run->lowest, p.rows);
+    p.worker->delta = backward_batch(p.worker->delta, &p, run->lowest);
 }
 
 static void accumulate_task(void *context, size_t task, size_t worker) {
@@ -127,16 +127,14 @@ INLINE void tally_softmax_totals(batch_run *run, const size_t rows) {
     run->totals = totals;
 }
 
-INLINE void tally_chunk(batch_run *run, batch_tally *tally, const bool single) {
+/* `signal` and `delta` hold the squares of the hidden layers' activations, and of the deltas. */
+INLINE void tally_rows(batch_run *run, batch_tally *tally, vec signal, vec delta,
+                       const bool single) {
     const pass *p = &run->chunk;
-    vec loss = splat(0), input = splat(0), signal = splat(0), delta = splat(0);
-    for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
+    vec loss = p->s->tallies->loss, input = p->s->tallies->input_square;
+    for (size_t r = 1; r < (single ? 1 : p->rows); r++) {
         loss += p->s->tallies[r].loss;
         input += p->s->tallies[r].input_square;
-    }
-    for (worker_scratch *w = p->s->workers; w < p->s->workers + (single ? 1 : run->workers); w++) {
-        signal += w->signal, delta += w->delta;
-        w->signal = w->delta = splat(0);
     }
     real sums[4];
     sum_four(sums, loss, input, signal + input, delta);
@@ -153,6 +151,15 @@ INLINE void tally_chunk(batch_run *run, batch_tally *tally, const bool single) {
     if (p->data->weights.values) tally->squares.weight += sum_mean_squares(p, p->s->weight);
 }
 
+static void tally_chunk(batch_run *run, batch_tally *tally) {
+    vec signal = splat(0), delta = splat(0);
+    for (worker_scratch *w = run->chunk.s->workers, *end = w + run->workers; w < end; w++) {
+        signal += w->signal, delta += w->delta;
+        w->signal = w->delta = splat(0);
+    }
+    tally_rows(run, tally, signal, delta, false);
+}
+
 /* Positions [first, first + rows) as one batch. Without accumulation they must fit in a chunk. */
 static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, batch_tally *tally) {
     pass *p = &run->chunk;
@@ -163,7 +170,7 @@ static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, batch_ta
         p->sample = p->net->samples + done;
         if (done) TRY(pace(run->workspace, run->chunk_rows, 3 * p->net->parameters));
         cmlp_run_tasks(run->team, rows_task, run, run->workers);
-        tally_chunk(run, tally, false);
+        tally_chunk(run, tally);
         if (run->accumulating) accumulate(run, done == 0);
     }
     return CMLP_OK;

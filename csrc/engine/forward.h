@@ -20,7 +20,8 @@ typedef struct {
     size_t seat;        /* the first of their rows in the scratch arrays */
     bool slopes;        /* whether a backward pass follows */
     bool dropout;
-    uint64_t sample; /* for dropout: how many samples were trained on before these */
+    uint64_t sample;      /* for dropout: how many samples were trained on before these */
+    const real *products; /* if not NULL, this sample's x W and x V, found ahead of time */
 } pass;
 
 INLINE real *input_row(const pass *p, size_t r) {
@@ -50,16 +51,20 @@ INLINE drift *spill_of(const pass *p, size_t l) {
     return l ? p->s->layers[l].spill : p->worker->spill;
 }
 
-INLINE void read_dense_inputs(const pass *p, const bool single) {
+INLINE void read_scaled_row(const pass *p, size_t position, real *x) {
     const column_scaler *scaler = &p->net->input_scaler;
+    read_row(x, &p->data->x, row_at(p->data, position));
+    if (scaler->kind) rescale(x, scaler->shift, scaler->factor, p->data->x.columns);
+}
+
+INLINE void read_dense_inputs(const pass *p, const bool single) {
     const size_t n = p->data->x.columns;
     for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
         real *x = input_row(p, r);
         prefetch_rows(p->data, p->first + r + (single ? 1 : 4));
-        read_row(x, &p->data->x, row_at(p->data, p->first + r));
-        if (scaler->kind) rescale(x, scaler->shift, scaler->factor, n);
+        read_scaled_row(p, p->first + r, x);
         if (p->slopes)
-            p->s->tallies[p->seat + r].input_square = add_squares(splat(0), x, n);
+            p->s->tallies[p->seat + r].input_square = add_whole_squares(splat(0), x, n);
         else
             p->worker->flaws = add_flaws(p->worker->flaws, x, padded(n));
     }
@@ -83,7 +88,7 @@ OUTLINE row_set read_sparse_inputs(const pass *p, size_t r) {
 }
 
 /* Narrower rows cost less to multiply than to keep track of. */
-#define NARROWEST_LISTED_ROW (6 * LANES)
+#define NARROWEST_LISTED_ROW (5 * LANES)
 
 /* The rows of layer l that one dense sample needs: its non-zeros, if skipping the rest pays. */
 OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
@@ -93,7 +98,7 @@ OUTLINE void select_rows(const pass *p, size_t l, row_set *rows) {
     bool lags_apart = layer->clock && (l || !p->net->backlog.count);
     if (!lags_apart && 4 * count > 3 * rows->count) return;
     rows->count = count;
-    if (lags_apart || (l && p->slopes))
+    if (lags_apart || l)
         rows->terms =
             link_terms(p->net, layer, terms_of(p, l), count, spill_of(p, l), indices, rows->x);
     else
@@ -113,17 +118,21 @@ INLINE void weigh_sample(const pass *p, size_t l, real *a) {
         return;
     }
     select_rows(p, l, rows);
-    if (l == 0 && p->net->backlog.count)
-        weigh_with_backlog(p->net, rows, a);
-    else
-        combine_rows(rows, biases_of(layer), 1, a, layer->width);
+    if (l || !p->net->backlog.count) {
+        combine_rows(rows, biases_of(layer), a, layer->width);
+        return;
+    }
+    real *products = p->s->products;
+    if (!p->products)
+        combine_pair(rows, layer->slot, products, products + layer->stride, layer->width);
+    weigh_with_backlog(p->net, rows, p->products ? p->products : products, a);
 }
 
 OUTLINE void weigh_sparse_inputs(const pass *p, real *a, const bool single) {
     const dense_layer *first = p->net->layers;
     for (size_t r = 0; r < p->rows; r++, a += first->stride) {
         row_set rows = read_sparse_inputs(p, r);
-        combine_rows(&rows, biases_of(first), 1, a, first->width);
+        combine_rows(&rows, biases_of(first), a, first->width);
         if (p->net->backlog.count) add_backlog(p->net, &rows, a);
         if (single) p->s->layers->in_use = rows;
     }

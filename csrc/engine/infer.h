@@ -167,8 +167,7 @@ static cmlp_status input_gradient(const cmlp_network *net, request *call) {
         p.rows = smaller(block, call->rows - p.first);
         forward_batch(&p, net->depth);
         for (size_t r = 0; r < p.rows; r++) select_output(&p, r, call->output);
-        backward_batch(&p, 0);
-        p.worker->signal = p.worker->delta = splat(0);
+        backward_batch(splat(0), &p, 0);
         send_back(&p, 0, p.s->input, p.s->input_stride);
         for (size_t r = 0; r < p.rows; r++) {
             real *g = input_row(&p, r);

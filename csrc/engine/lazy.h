@@ -65,6 +65,7 @@ static void prepare_sgd(cmlp_network *net) {
     sgd->biases = sgd_rule(config, rate, config->decay_biases ? decay : 0);
     sgd->idle = one_idle_step(rate, config->momentum, decay, config->nesterov);
     sgd->known = 1;
+    net->norms_known = false;
     for (size_t l = 0; l < net->depth; l++) extend_lags(sgd, net->layers[l].clock);
     for (uint32_t j = 0; j < net->backlog.count; j++) mark_steps(&net->backlog, j);
 }
@@ -178,13 +179,17 @@ INLINE const term *link_terms(const cmlp_network *net, const dense_layer *layer,
     return terms;
 }
 
+INLINE void stamp_terms(dense_layer *layer, const row_set *rows) {
+    uint32_t *stamps = layer->stamps, next = layer->clock + 1;
+    for (size_t k = 0; k < rows->count; k++) stamps[rows->terms[k].index] = next;
+}
+
 /* Steps the listed rows with the gradient x[i] * delta. */
-INLINE void step_terms(const cmlp_network *net, dense_layer *layer, row_set rows,
+INLINE void step_terms(const cmlp_network *net, dense_layer *layer, const row_set *rows,
                        const real *delta) {
     const sgd_coefficients *sgd = net->sgd;
-    update_terms(&sgd->weights, rows.terms, rows.count, layer->slot, delta, layer->width);
-    uint32_t *stamps = layer->stamps, next = layer->clock + 1;
-    for (size_t k = 0; k < rows.count; k++) stamps[rows.terms[k].index] = next;
+    update_terms(&sgd->weights, rows->terms, rows->count, layer->slot, delta, layer->width);
+    stamp_terms(layer, rows);
 }
 
 /* Ends a step that left some rows behind. */

@@ -52,6 +52,7 @@ static cmlp_status write_parameters(cmlp_network *net, const void *values) {
         if (!can_decay(net, fabs(flat[i]), net->config.weight_decay)) /* nor can NaN or infinity */
             return fail(net->workspace, CMLP_PARAMETER_NOT_FINITE, 0, i, flat[i]);
     settle(net);
+    net->norms_known = false;
     for (dense_layer *layer = net->layers; layer <= last_layer(net); layer++) {
         for (size_t j = 0; j < layer->units; j++)
             for (size_t i = 0; i < layer->inputs; i++)

@@ -8,7 +8,7 @@
 #include "../network.h"
 
 /* The parts that only some calls need. */
-enum { DENSE_INPUT = 1, GRADIENTS = 2, SETTLED_COPIES = 4, COMPACT_COPIES = 8 };
+enum { DENSE_INPUT = 1, GRADIENTS = 2, SETTLED_COPIES = 4, COMPACT_COPIES = 8, LOOKAHEAD = 16 };
 
 typedef struct {
     size_t rows, workers;
@@ -50,6 +50,8 @@ typedef struct {
     real *target, *weight, *custom_loss;      /* [rows][the last layer's stride] */
     uint32_t *input_indices, *hidden_indices; /* of one sample's non-zeros */
     real *compact;
+    real *products;                        /* one sample's x W and x V; see backlog.h */
+    real *coming_inputs, *coming_products; /* the same for up to BACKLOG_STEPS samples */
 } scratch;
 
 /* Hands out aligned pieces of a block or, without one, only adds up their sizes. */
@@ -87,6 +89,10 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     uint64_t values = 0, outputs = (uint64_t)p.rows * last_layer(net)->stride;
     s.input_stride = padded(inputs) | (inputs > 128 ? LANES : 0); /* not a power of two */
     s.input = carve(from, (uint64_t)p.rows * s.input_stride, sizeof(real));
+    uint64_t coming = p.parts & LOOKAHEAD ? BACKLOG_STEPS : 0, pair = 2 * net->layers->stride;
+    s.products = carve(from, pair, sizeof(real));
+    s.coming_inputs = carve(from, coming * s.input_stride, sizeof(real));
+    s.coming_products = carve(from, coming * pair, sizeof(real));
     s.target = carve(from, outputs, sizeof(real));
     s.weight = carve(from, outputs, sizeof(real));
     s.custom_loss = carve(from, net->custom_loss ? outputs : 0, sizeof(real));

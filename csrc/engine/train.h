@@ -3,8 +3,9 @@
 #pragma once
 
 #include "infer.h"
+#include "lookahead.h"
+#include "online.h"
 #include "scaling.h"
-#include "update.h"
 
 typedef struct {
     cmlp_network *net;
@@ -12,6 +13,8 @@ typedef struct {
     batch_run run;
     learners scalers;
     bool predicts_apart; /* whether `out` needs a pass of its own */
+    bool may_sweep, looks_ahead;
+    lookahead ahead;
 } trainer;
 
 /* Whether a batch of this size needs its whole gradient at once. */
@@ -31,12 +34,13 @@ INLINE double choose_rate(const cmlp_network *net, const batch_tally *tally, dou
 }
 
 /* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
-INLINE bool is_safe(const cmlp_network *net, const batch_tally *tally, double rows, double rate) {
+INLINE bool is_safe(const trainer *t, const batch_tally *tally, double rows, double rate) {
+    const cmlp_network *net = t->net;
     double limit = largest_push(REAL_TYPE) * (1 - net->config.momentum),
            push = rate > 1 ? rate * rate : 1;
     bool decay_is_stable = net->optimizer != OPTIMIZER_SGD || rate * net->config.weight_decay <= 1;
     return (tally->signal + rows) * tally->delta * push <= limit * limit &&
-           isfinite(tally->squares.target + tally->squares.weight) && decay_is_stable;
+           isfinite(t->run.loss + tally->squares.target + tally->squares.weight) && decay_is_stable;
 }
 
 /* Brings up to date the layers that this step cannot leave lagging. Rows have missed their steps
@@ -68,39 +72,67 @@ INLINE bool update(trainer *t, double rate, const bool single) {
     return true;
 }
 
-INLINE cmlp_status commit(trainer *t, const batch_tally *tally, size_t rows, const bool single) {
-    cmlp_network *net = t->net;
-    curvature_tracker tracker = net->curvature;
-    double count = single ? 1 : (double)rows, rate = choose_rate(net, tally, count, &tracker);
-    if (!is_safe(net, tally, count, rate) || !isfinite(t->run.loss)) return CMLP_DIVERGED;
-    if (net->frozen < net->depth) {
-        if (!update(t, rate, single)) return CMLP_DIVERGED;
-        count_update(net);
-    }
-    net->curvature = tracker;
-    net->shown_rate = rate;
-    net->samples += rows;
+/* A step's rate, and what choosing it did to the tracker. */
+typedef struct {
+    double rate;
+    curvature_tracker tracker;
+} rate_choice;
 
+INLINE void record_step(cmlp_network *net, const rate_choice *choice, size_t rows) {
+    count_update(net);
+    net->curvature = choice->tracker;
+    net->shown_rate = choice->rate;
+    net->samples += rows;
+}
+
+/* Given all the deltas. */
+INLINE cmlp_status commit(trainer *t, const batch_tally *tally, const rate_choice *choice,
+                          size_t rows, const bool single) {
+    cmlp_network *net = t->net;
+    if (!is_safe(t, tally, (double)rows, choice->rate)) return CMLP_DIVERGED;
+    if (net->frozen < net->depth && !update(t, choice->rate, single)) return CMLP_DIVERGED;
+    net->norms_known = false;
+    record_step(net, choice, rows);
+    return CMLP_OK;
+}
+
+OUTLINE cmlp_status finish_in_two_passes(trainer *t, batch_tally tally, rate_choice choice) {
+    batch_run *run = &t->run;
+    tally.delta = sum_lanes(backward(splat(0), &run->chunk, run->lowest, true));
+    if (run->accumulating) accumulate(run, true);
+    TRY(commit(t, &tally, &choice, 1, true));
+    if (t->may_sweep && t->net->samples % STEPS_BETWEEN_MEASUREMENTS == 0) measure_norms(t->net);
     return CMLP_OK;
 }
 
 INLINE cmlp_status learn_sample(trainer *t, size_t position) {
-    batch_run *run = &t->run;
+    cmlp_network *net = t->net;
+    pass *p = &t->run.chunk;
+    p->first = position, p->rows = 1, p->sample = net->samples;
+    if (t->looks_ahead) p->products = look_ahead(&t->ahead, p, t->call->rows);
+    score_rows(&t->run, p, true);
     batch_tally tally = {0};
-    run->chunk.first = position;
-    run->chunk.rows = 1;
-    run->chunk.sample = t->net->samples;
+    tally_rows(&t->run, &tally, add_signal_squares(splat(0), p, net->frozen, 1),
+               add_delta_squares(splat(0), p, net->depth - 1, 1), true);
+    rate_choice choice = {.tracker = net->curvature};
+    choice.rate = choose_rate(net, &tally, 1, &choice.tracker);
 
-    run_rows(run, &run->chunk, true);
-    tally_chunk(run, &tally, true);
-    if (run->accumulating) accumulate(run, true);
-    return commit(t, &tally, 1, true);
+    tally.delta = bound_deltas(net, tally.delta);
+    bool sweeps = t->may_sweep && net->norms_known && choice.rate == net->rate_in_use &&
+                  !(p->data->x.starts && net->backlog.count);
+    if (!sweeps || !is_safe(t, &tally, 1, choice.rate))
+        return finish_in_two_passes(t, tally, choice);
+    net->norm_growth += reach(net) * sqrt(tally.signal * sum_lanes(sweep_and_update(net, p)));
+    record_step(net, &choice, 1);
+    return CMLP_OK;
 }
 
 OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
     batch_tally tally = {0};
     TRY(run_batch(&t->run, first, rows, &tally));
-    return commit(t, &tally, rows, false);
+    rate_choice choice = {.tracker = t->net->curvature};
+    choice.rate = choose_rate(t->net, &tally, (double)rows, &choice.tracker);
+    return commit(t, &tally, &choice, rows, false);
 }
 
 /* What predict would give now: without dropout, and before the scalers see these rows. */
@@ -149,7 +181,9 @@ static cmlp_status train(cmlp_network *net, request *call) {
         chunk = smaller(rows, chunk_rows(net, sparse));
         workers = choose_workers(net, call, chunk);
     }
-    unsigned parts = (stores_gradient(net, sparse, rows, chunk) ? GRADIENTS : 0) |
+    bool looks_ahead = can_look_ahead(net, call);
+    unsigned parts = (looks_ahead ? LOOKAHEAD : 0) |
+                     (stores_gradient(net, sparse, rows, chunk) ? GRADIENTS : 0) |
                      (net->custom_optimizer ? COMPACT_COPIES : 0) |
                      (rows > 1 && !is_settled_from(net, sparse) ? SETTLED_COPIES : 0);
     TRY(reserve_for(net, call, (plan){.rows = chunk, .workers = workers, .parts = parts}));
@@ -160,6 +194,9 @@ static cmlp_status train(cmlp_network *net, request *call) {
 
     trainer t = {
         .net = net, .call = call, .scalers = learners_up_to(net, call->data, CMLP_RUNNING)};
+    t.looks_ahead = looks_ahead;
+    t.may_sweep =
+        net->optimizer == OPTIMIZER_SGD && net->config.clip_norm == 0 && !net->has_custom_slopes;
     t.predicts_apart = call->out && (net->has_dropout || t.scalers.count);
     t.run = (batch_run){.chunk = start_pass(net, call, true),
                         .workspace = call->workspace,

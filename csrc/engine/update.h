@@ -51,66 +51,6 @@ INLINE real clip_factor(const cmlp_network *net, double norm_squared) {
     return factor < 1 ? (real)factor : 1;
 }
 
-/* ---- One sample: the gradient is d z^T, and is never formed ---- */
-
-/* |d z^T| = |d| |z|, so the deltas alone are scaled. */
-OUTLINE void clip_sample(const pass *p) {
-    const cmlp_network *net = p->net;
-    double norm_squared = 0;
-    for (size_t l = net->frozen; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        vec z = l ? add_squares(splat(0), input_of(p, l).values, layer->inputs)
-                  : p->s->tallies->input_square;
-        vec d = add_squares(splat(0), p->s->layers[l].delta, layer->units);
-        norm_squared += (1 + (double)sum_lanes(z)) * sum_lanes(d);
-    }
-    real factor = clip_factor(net, norm_squared);
-    for (size_t l = net->frozen; l < net->depth; l++)
-        for (real *d = p->s->layers[l].delta, *end = d + net->layers[l].width; d < end; d += LANES)
-            store(d, load(d) * factor);
-}
-
-/* After every row has caught up, the terms of the forward pass describe lags that are gone. */
-OUTLINE void relink_sample(const pass *p) {
-    for (size_t l = p->net->frozen; l < p->net->depth; l++) {
-        const row_set *rows = &p->s->layers[l].in_use;
-        if (rows->terms)
-            link_terms(p->net, &p->net->layers[l], terms_of(p, l), rows->count, NULL, NULL, NULL);
-    }
-}
-
-OUTLINE void step_listed_rows(cmlp_network *net, const pass *p, size_t l) {
-    dense_layer *layer = &net->layers[l];
-    row_set rows = p->s->layers[l].in_use;
-    if (!rows.terms)
-        rows.terms = link_terms(net, layer, terms_of(p, l), rows.count, spill_of(p, l),
-                                rows.indices, rows.x);
-    step_terms(net, layer, rows, p->s->layers[l].delta);
-    if (rows.count == layer->inputs)
-        reset_clock(layer);
-    else
-        tick(net, layer);
-}
-
-INLINE void update_from_sample(cmlp_network *net, const pass *p) {
-    if (net->config.clip_norm > 0) clip_sample(p);
-    for (size_t l = net->frozen; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        const row_set *rows = &p->s->layers[l].in_use;
-        const real *z = input_of(p, l).values, *delta = p->s->layers[l].delta;
-        rule space;
-        update_rows(rule_for(net, layer, true, &space), rows_of(layer, 0, 1),
-                    (gradient_rows){&one, 0, delta, 0});
-        if (l == 0 && net->backlog.inputs && !p->data->x.starts && should_defer(net, rows->count))
-            defer(net, z, delta);
-        else if ((rows->terms || rows->indices) && net->optimizer == OPTIMIZER_SGD)
-            step_listed_rows(net, p, l);
-        else
-            update_rows(rule_for(net, layer, false, &space), rows_of(layer, 1, layer->inputs),
-                        (gradient_rows){z, 1, delta, 0});
-    }
-}
-
 /* ---- A batch that fits in a chunk: each tile of the gradient is applied as it is made ---- */
 
 OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g) {
@@ -147,9 +87,10 @@ static void update_from_chunk(cmlp_network *net, batch_run *run) {
     if (!p->data->x.starts || net->frozen) return;
     /* SGD is linear in the gradient, so a row steps when first named, and later samples only add.
      */
-    for (size_t r = 0; r < p->rows; r++)
-        step_terms(net, net->layers, read_sparse_inputs(p, r),
-                   row_in(p->s->layers->delta, p, net->layers, r));
+    for (size_t r = 0; r < p->rows; r++) {
+        row_set rows = read_sparse_inputs(p, r);
+        step_terms(net, net->layers, &rows, row_in(p->s->layers->delta, p, net->layers, r));
+    }
     tick(net, net->layers);
 }
 

@@ -40,16 +40,24 @@ INLINE real dot_product(const real *a, const real *b, size_t n) {
     return sum_lanes((sum[0] + sum[1]) + (sum[2] + sum[3]));
 }
 
-/* Adds the squares of a padded array's first n numbers to the lanes of `total`. */
-INLINE vec add_squares(vec total, const real *x, size_t n) {
-    size_t last = padded(n) - LANES, i = 0;
-    vec tail = keep_first(load(x + last), n - last, 0), other = tail * tail;
-    for (; i + LANES < last; i += 2 * LANES) {
+/* Adds the squares of n numbers, and of their padding, to the lanes of `total`. */
+INLINE vec add_whole_squares(vec total, const real *x, size_t n) {
+    if (n <= LANES) return madd(load(x), load(x), total);
+    vec other = splat(0);
+    size_t i = 0;
+    for (; i + LANES < n; i += 2 * LANES) {
         total = madd(load(x + i), load(x + i), total);
         other = madd(load(x + i + LANES), load(x + i + LANES), other);
     }
-    if (i < last) total = madd(load(x + i), load(x + i), total);
+    if (i < n) total = madd(load(x + i), load(x + i), total);
     return total + other;
+}
+
+/* The same for an array whose padding may not be 0, and must not count. */
+INLINE vec add_squares(vec total, const real *x, size_t n) {
+    size_t last = padded(n) - LANES;
+    vec tail = keep_first(load(x + last), n - last, 0);
+    return madd(tail, tail, last ? add_whole_squares(total, x, last) : total);
 }
 
 /* Marks in `flaws` the lanes where exactly n numbers hold an infinity or NaN: x - x is 0 for

@@ -1,4 +1,4 @@
-/* Products of a matrix with one sample. Matrices are input-major, one padded row per input, so the
+/* The forward pass of one sample. Matrices are input-major, one padded row per input, so the
  * forward pass needs no horizontal sums and an input of 0 skips a whole row. */
 #pragma once
 
@@ -17,12 +17,6 @@ typedef struct {
 
 typedef enum { ALL_ROWS, INDEXED_ROWS, LAGGING_ROWS } row_form;
 
-typedef struct {
-    const real *start;
-    real scale, *a;
-    size_t width; /* a whole number of vectors */
-} row_target;
-
 INLINE void add_row(vec *sum, real x, const real *row, const int vectors) {
     UNROLL
     for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(row + v * LANES), sum[v]);
@@ -35,8 +29,8 @@ INLINE void add_nth_row(vec *sum, const row_set *rows, size_t k, size_t column, 
 }
 
 /* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn. */
-INLINE void combine_strip(const row_set *rows, row_target to, size_t column, const int vectors,
-                          const row_form form) {
+INLINE void combine_strip(const row_set *rows, const real *bias, real *a, size_t column,
+                          const int vectors, const row_form form) {
     const int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
     const size_t count = rows->count;
     vec sum[4][STRIP_VECTORS];
@@ -61,96 +55,72 @@ INLINE void combine_strip(const row_set *rows, row_target to, size_t column, con
         vec total = chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v];
         if (chains > 2) total += sum[2][v] + sum[3][v];
         size_t at = column + v * LANES;
-        store(to.a + at, total * to.scale + load(to.start + at));
+        store(a + at, total + load(bias + at));
     }
 }
 
-INLINE void combine_strips(const row_set *rows, row_target to, const row_form form) {
+INLINE void combine_strips(const row_set *rows, const real *bias, real *a, size_t width,
+                           const row_form form) {
     size_t column = 0;
-    for (; column + STRIP_VECTORS * LANES <= to.width; column += STRIP_VECTORS * LANES)
-        combine_strip(rows, to, column, STRIP_VECTORS, form);
-    switch ((to.width - column) / LANES) {
-    case 1: combine_strip(rows, to, column, 1, form); break;
-    case 2: combine_strip(rows, to, column, 2, form); break;
-    case 3: combine_strip(rows, to, column, 3, form); break;
-    case 4: combine_strip(rows, to, column, 4, form); break;
-    case 5: combine_strip(rows, to, column, 5, form); break;
-    case 6: combine_strip(rows, to, column, 6, form); break;
-    case 7: combine_strip(rows, to, column, 7, form); break;
+    for (; column + STRIP_VECTORS * LANES <= width; column += STRIP_VECTORS * LANES)
+        combine_strip(rows, bias, a, column, STRIP_VECTORS, form);
+    switch ((width - column) / LANES) {
+    case 1: combine_strip(rows, bias, a, column, 1, form); break;
+    case 2: combine_strip(rows, bias, a, column, 2, form); break;
+    case 3: combine_strip(rows, bias, a, column, 3, form); break;
+    case 4: combine_strip(rows, bias, a, column, 4, form); break;
+    case 5: combine_strip(rows, bias, a, column, 5, form); break;
+    case 6: combine_strip(rows, bias, a, column, 6, form); break;
+    case 7: combine_strip(rows, bias, a, column, 7, form); break;
     }
 }
 
-/* Forward: a = start + scale * the sum of x[i] row[i]. */
-OUTLINE void combine_rows(const row_set *rows, const real *start, real scale, real *a,
-                          size_t width) {
-    row_target to = {start, scale, a, width};
+/* a = bias + the sum of x[i] row[i]. `width` is a whole number of vectors. */
+OUTLINE void combine_rows(const row_set *rows, const real *bias, real *a, size_t width) {
     if (rows->terms)
-        combine_strips(rows, to, LAGGING_ROWS);
+        combine_strips(rows, bias, a, width, LAGGING_ROWS);
     else if (rows->indices)
-        combine_strips(rows, to, INDEXED_ROWS);
+        combine_strips(rows, bias, a, width, INDEXED_ROWS);
     else
-        combine_strips(rows, to, ALL_ROWS);
+        combine_strips(rows, bias, a, width, ALL_ROWS);
 }
 
-/* The same for all the rows, at a scale of 1. A call would be much of a narrow layer's work. */
-INLINE void combine_all_rows(const row_set *rows, const real *start, real *a, size_t width) {
+/* The same, given all the rows. A call would be much of a narrow layer's work. */
+INLINE void combine_all_rows(const row_set *rows, const real *bias, real *a, size_t width) {
     if (width == LANES)
-        combine_strip(rows, (row_target){start, 1, a, LANES}, 0, 1, ALL_ROWS);
+        combine_strip(rows, bias, a, 0, 1, ALL_ROWS);
     else
-        combine_rows(rows, start, 1, a, width);
+        combine_rows(rows, bias, a, width);
 }
 
-/* Lane r is row[r] . delta, for `count` <= LANES rows; the other lanes are 0. */
-INLINE vec dot_group(const real *w, size_t stride, size_t count, const real *delta, size_t width) {
-    vec sum[LANES];
+#define PAIR_VECTORS (REGISTERS / 4)
+
+INLINE void combine_pair_strip(const row_set *rows, size_t slot, real *on_w, real *on_v,
+                               size_t column, const int vectors) {
+    vec w_sum[PAIR_VECTORS] = {0}, v_sum[PAIR_VECTORS] = {0};
+    for (size_t k = 0; k < rows->count; k++) {
+        size_t i = rows->indices ? rows->indices[k] : k;
+        const real *w = rows->w + column + i * rows->stride;
+        add_row(w_sum, rows->x[i], w, vectors);
+        add_row(v_sum, rows->x[i], w + slot, vectors);
+    }
     UNROLL
-    for (size_t r = 0; r < LANES; r++)
-        sum[r] = r < count ? load(w + r * stride) * load(delta) : splat(0);
-    for (size_t i = LANES; i < width; i += LANES) {
-        UNROLL
-        for (size_t r = 0; r < LANES; r++)
-            if (r < count) sum[r] = madd(load(w + r * stride + i), load(delta + i), sum[r]);
-    }
-    return sum_each(sum);
-}
-
-/* Backward: below[i] = slope[i] (row[i] . delta), for all the rows. */
-INLINE void dot_rows(const row_set *rows, const real *delta, size_t width, const real *slope,
-                     real *below) {
-    const size_t stride = rows->stride, whole = rows->count / LANES * LANES;
-    for (size_t i = 0; i < whole; i += LANES)
-        store(below + i,
-              load(slope + i) * dot_group(rows->w + i * stride, stride, LANES, delta, width));
-    if (whole == rows->count) return;
-    vec rest = dot_group(rows->w + whole * stride, stride, rows->count - whole, delta, width);
-    store(below + whole, load(slope + whole) * rest);
-}
-
-INLINE vec dot_term(const term *t, const real *delta, size_t width) {
-    vec on_w = load(t->w) * load(delta), on_v = load(t->v) * load(delta);
-    for (size_t i = LANES; i < width; i += LANES) {
-        on_w = madd(load(t->w + i), load(delta + i), on_w);
-        on_v = madd(load(t->v + i), load(delta + i), on_v);
-    }
-    return madd(on_v, splat(t->lag->wv), madd(on_w, splat(t->lag->ww), on_w));
-}
-
-INLINE void dot_terms_of_width(const row_set *rows, const real *delta, size_t width,
-                               const real *slope, real *below) {
-    for (size_t first = 0; first < rows->count; first += LANES) {
-        const term *group = rows->terms + first;
-        size_t count = smaller(LANES, rows->count - first);
-        vec sums[LANES];
-        for (size_t k = 0; k < LANES; k++)
-            sums[k] = k < count ? dot_term(group + k, delta, width) : splat(0);
-        vec_view dots = {sum_each(sums)};
-        for (size_t k = 0; k < count; k++)
-            below[group[k].index] = slope[group[k].index] * dots.lane[k];
+    for (int v = 0; v < vectors; v++) {
+        store(on_w + column + v * LANES, w_sum[v]);
+        store(on_v + column + v * LANES, v_sum[v]);
     }
 }
 
-/* The same for the listed rows only, each brought up to date. */
-OUTLINE void dot_terms(const row_set *rows, const real *delta, size_t width, const real *slope,
-                       real *below) {
-    dot_terms_of_width(rows, delta, width, slope, below);
+/* x W and x V, for the V that lies `slot` further on. Each is one chain in the order of the rows,
+ * and so equals what product.h would give, bit for bit. */
+OUTLINE void combine_pair(const row_set *rows, size_t slot, real *on_w, real *on_v, size_t width) {
+    size_t column = 0;
+    for (; column + PAIR_VECTORS * LANES <= width; column += PAIR_VECTORS * LANES)
+        combine_pair_strip(rows, slot, on_w, on_v, column, PAIR_VECTORS);
+    UNROLL
+    for (int vectors = PAIR_VECTORS / 2; vectors > 0; vectors /= 2)
+        if (column + vectors * LANES <= width) {
+            combine_pair_strip(rows, slot, on_w, on_v, column, vectors);
+            column += vectors * LANES;
+        }
 }

@@ -15,20 +15,22 @@ typedef struct {
 } rule;
 
 /* v = momentum v + g;  w -= rate v, as `by` for the old (w, v) plus a share of the gradient. */
+INLINE void sgd_vector(real *w, real *v, vec g, drift by, real gain, const int form) {
+    vec weight = load(w), change = gain * g;
+    if (form & WITH_DECAY) change = madd(splat(by.ww), weight, change);
+    if (form & WITH_VELOCITY) {
+        vec velocity = load(v);
+        change = madd(splat(by.wv), velocity, change);
+        if (form & WITH_DECAY) g = madd(splat(by.vw), weight, g);
+        store(v, madd(splat(by.vv), velocity, g));
+    }
+    store(w, weight + change);
+}
+
 INLINE void sgd_row(real *restrict w, size_t slot, real x, const real *restrict d, size_t width,
                     drift by, real gain, const int form) {
-    real *v = w + slot;
-    for (size_t i = 0; i < width; i += LANES) {
-        vec weight = load(w + i), g = x * load(d + i), change = gain * g;
-        if (form & WITH_DECAY) change = madd(splat(by.ww), weight, change);
-        if (form & WITH_VELOCITY) {
-            vec velocity = load(v + i);
-            change = madd(splat(by.wv), velocity, change);
-            if (form & WITH_DECAY) g = madd(splat(by.vw), weight, g);
-            store(v + i, madd(splat(by.vv), velocity, g));
-        }
-        store(w + i, weight + change);
-    }
+    for (size_t i = 0; i < width; i += LANES)
+        sgd_vector(w + i, w + slot + i, x * load(d + i), by, gain, form);
 }
 
 /* m and s average g and g^2;  w -= rate m / (sqrt(s) + epsilon). The rule's gain and epsilon

@@ -24,11 +24,13 @@ typedef uint64_t real_bits;
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define ROLLED _Pragma("GCC unroll 1")
 #define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
+#define ROLLED
 #define PREFETCH(address) ((void)(address))
 #endif
 
