@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import sklearn.neural_network
+from sklearn.base import is_classifier
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
@@ -32,7 +33,7 @@ def _fit(mlp: Any, x: Array, y: Array) -> Job:
 
 def _partial_fit(mlp: Any, x: Array, y: Array) -> Job:
     """Each call takes the next rows of the data, as a stream would."""
-    mlp.partial_fit(x[:1], y[:1], classes=np.unique(y))
+    mlp.partial_fit(x[:1], y[:1], **({"classes": np.unique(y)} if is_classifier(mlp) else {}))
     return _row_by_row(mlp.partial_fit, x, y)
 
 
