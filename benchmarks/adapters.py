@@ -24,7 +24,7 @@ from benchmarks.report import Row, Table, Target
 from benchmarks.timing import Job, race
 
 LIBRARIES = {"cmlp": cmlp.sklearn, "scikit-learn": sklearn.neural_network}
-ROUNDS, SEEDS, STREAMED_ROWS = 9, 20, 50
+ROUNDS, SEEDS, STREAMED_ROWS = 9, 50, 50
 
 
 def _fit(mlp: Any, x: Array, y: Array) -> Job:
@@ -32,9 +32,9 @@ def _fit(mlp: Any, x: Array, y: Array) -> Job:
 
 
 def _partial_fit(mlp: Any, x: Array, y: Array) -> Job:
-    """Each call takes the next rows of the data, as a stream would."""
+    """The method is looked up for each row, as in a user's loop: that too takes time."""
     mlp.partial_fit(x[:1], y[:1], **({"classes": np.unique(y)} if is_classifier(mlp) else {}))
-    return _row_by_row(mlp.partial_fit, x, y)
+    return _row_by_row(lambda row, label: mlp.partial_fit(row, label), x, y)
 
 
 def _predict(mlp: Any, x: Array, y: Array) -> Job:
