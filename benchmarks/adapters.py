@@ -24,7 +24,7 @@ from benchmarks.report import Row, Table, Target
 from benchmarks.timing import Job, race
 
 LIBRARIES = {"cmlp": cmlp.sklearn, "scikit-learn": sklearn.neural_network}
-ROUNDS, SEEDS, STREAMED_ROWS = 9, 50, 50
+ROUNDS, SEEDS, STREAMED_ROWS = 9, 150, 50
 
 
 def _fit(mlp: Any, x: Array, y: Array) -> Job:
