@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toolchain import EXAMPLES, run
 
 import cmlp
-from cmlp._core import activation_formulas
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 
@@ -25,7 +24,9 @@ def recipe(torch):
     return runpy.run_path(str(EXAMPLES / "torch_weights.py"))
 
 
-@pytest.mark.parametrize("activation", [name for name in activation_formulas() if name != "exp"])
+@pytest.mark.parametrize(
+    "activation", ["linear", "relu", "leaky_relu", "tanh", "sigmoid", "softplus", "silu", "softmax"]
+)
 def test_a_network_goes_to_torch_and_back(torch, recipe, activation, dtype):
     hidden = "relu" if activation == "softmax" else activation
     net, other = (
