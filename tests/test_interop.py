@@ -35,7 +35,8 @@ def test_a_network_goes_to_torch_and_back(torch, recipe, activation, dtype):
     )
     model = recipe["to_torch"](net)
     outputs = model(torch.tensor(X.astype(dtype))).numpy(force=True)
-    assert_allclose(outputs, net.predict(X), atol=50 * np.finfo(dtype).eps, strict=True)
+    assert outputs.dtype == dtype
+    assert_allclose(outputs, net.predict(X), atol=50 * np.finfo(dtype).eps)
     recipe["load_from_torch"](other, model)
     assert_array_equal(other.parameters, net.parameters)
 

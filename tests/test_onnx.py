@@ -30,7 +30,8 @@ def assert_same_in_runtime(net, X, path):
     tolerance = TOLERANCE[net.dtype.name]
     for rows in (X[:1].astype(net.dtype), X.astype(net.dtype)):
         (y,) = session.run(["y"], {"x": rows})
-        assert_allclose(y, net.predict(rows), rtol=tolerance, atol=tolerance, strict=True)
+        assert (y.shape, y.dtype) == ((len(rows), net.sizes[-1]), net.dtype)
+        assert_allclose(y, net.predict(rows), rtol=tolerance, atol=tolerance)
 
 
 @both_dtypes

@@ -50,10 +50,15 @@ def pair(task, **changes):
     return *(getattr(module, name)(**settings) for module in (cmlp.sklearn, neural_network)), y
 
 
+def assert_alike(actual, expected, **tolerances):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(actual, expected, **tolerances)
+
+
 def assert_same_model(ours, theirs, atol=1e-10):
     for name in ("coefs_", "intercepts_"):
         for mine, expected in zip(getattr(ours, name), getattr(theirs, name), strict=True):
-            assert_allclose(mine, expected, rtol=0, atol=atol, strict=True)
+            assert_alike(mine, expected, rtol=0, atol=atol)
     for name in ("n_iter_", "t_", "n_layers_", "n_outputs_", "out_activation_", "n_features_in_"):
         assert getattr(ours, name) == getattr(theirs, name), name
     if hasattr(theirs, "classes_"):
@@ -253,7 +258,7 @@ def test_a_fitted_mlp_converts_to_a_network(task, activation, dtype, atol):
     network = cmlp.sklearn.to_network(theirs.fit(rows, y))
     expected = getattr(theirs, "predict_proba", theirs.predict)(rows).reshape(len(X), -1)
     expected = expected[:, 1:] if task == "binary" else expected
-    assert_allclose(network.predict(rows), expected, atol=atol, strict=True)
+    assert_alike(network.predict(rows), expected, atol=atol)
 
 
 @needs_1_7
