@@ -21,7 +21,7 @@ cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine) {
 #ifdef HAS_X86_TARGETS
 #define HAS __builtin_cpu_supports
     __builtin_cpu_init();
-    bool avx2 = HAS("avx2") && HAS("fma");
+    bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi");
     bool avx512 = avx2 && HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw") &&
                   HAS("bmi2");
 #endif

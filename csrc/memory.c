@@ -1,4 +1,5 @@
-/* Aligned memory from the host's allocator, or else from malloc. */
+/* Aligned memory from the host's allocator, or else from calloc, whose pages cost nothing until
+ * used. */
 #define _DEFAULT_SOURCE /* for madvise */
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +27,7 @@ void *cmlp_allocate(const cmlp_host *host, uint64_t bytes) {
     if (bytes > SIZE_MAX / 2) return NULL;
     size_t alignment = wants_huge_pages(host, bytes) ? HUGE_PAGE : CACHE_LINE;
     size_t usable = round_up((size_t)bytes, alignment), total = sizeof(void *) + alignment + usable;
-    char *block = host->allocate ? host->allocate(total, host->state) : malloc(total);
+    char *block = host->allocate ? host->allocate(total, host->state) : calloc(1, total);
     if (!block) return NULL;
 
     /* The block's own address is kept just before the aligned one. */
@@ -36,7 +37,7 @@ void *cmlp_allocate(const cmlp_host *host, uint64_t bytes) {
 #ifdef MADV_HUGEPAGE
     if (alignment == HUGE_PAGE) madvise(aligned, usable, MADV_HUGEPAGE);
 #endif
-    return memset(aligned, 0, (size_t)bytes);
+    return host->allocate ? memset(aligned, 0, (size_t)bytes) : aligned;
 }
 
 void cmlp_release(const cmlp_host *host, void *memory) {

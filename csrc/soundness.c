@@ -62,8 +62,12 @@ bool cmlp_is_sound(const cmlp_network *net) {
                  cmlp_is_rate(net->multiplier) && curvature->count >= 0 &&
                  (!curvature->count || (curvature->mean >= 0.5 && curvature->level >= 0.5));
     for (size_t l = 0; l < net->depth; l++) sound &= is_sound_layer(net, &net->layers[l]);
-    if (net->slots && !net->custom_optimizer)
-        sound &= net->engine->largest_in_slot(net, 1) <= 16 * largest_push(net->config.dtype);
+    if (!net->custom_optimizer) { /* with slack, as training may go a little past what can be set */
+        sound &=
+            can_decay(net, net->engine->largest_in_slot(net, 0) / 1e4, net->config.weight_decay);
+        sound &= !net->slots ||
+                 net->engine->largest_in_slot(net, 1) <= 16 * largest_push(net->config.dtype);
+    }
     return sound && is_sound_backlog(net) && is_sound_scaler(net, &net->input_scaler) &&
            is_sound_scaler(net, &net->target_scaler);
 }

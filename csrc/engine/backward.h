@@ -204,7 +204,7 @@ static void accumulate_band(const pass *p, band b, bool fresh) {
     g.c = p->s->layers[b.layer].gradient + b.first * layer->stride;
     g.start = fresh ? NULL : g.c;
     g.c_stride = g.start_stride = layer->stride;
-    multiply(&g, b.count, layer->width);
+    multiply_densely(&g, b.count, 0, layer->width);
 }
 
 static void accumulate_sparse(const pass *p, bool fresh) {

@@ -138,7 +138,17 @@ OUTLINE void weigh_sparse_inputs(const pass *p, real *a, const bool single) {
     }
 }
 
+/* The rows after the pass's own, if they lie in one piece. Shuffled ones go by prefetch_rows. */
+INLINE upcoming_bytes upcoming_inputs(const pass *p) {
+    const cmlp_matrix *x = &p->data->x;
+    size_t next = p->first + p->rows;
+    bool packed = x->column_stride > 0 && x->row_stride == x->column_stride * (ptrdiff_t)x->columns;
+    if (p->data->subset || x->starts || !packed) return (upcoming_bytes){x->values, x->values};
+    return (upcoming_bytes){row_address(x, next), row_address(x, smaller(next + p->rows, x->rows))};
+}
+
 INLINE void weigh_batch(const pass *p, size_t l, real *a) {
+    upcoming_bytes inputs = upcoming_inputs(p), *upcoming = l ? NULL : &inputs;
     const dense_layer *layer = &p->net->layers[l];
     const layer_scratch *s = &p->s->layers[l];
     layer_input z = input_of(p, l);
@@ -151,6 +161,7 @@ INLINE void weigh_batch(const pass *p, size_t l, real *a) {
                   .start = s->parameters,
                   .c = a,
                   .c_stride = layer->stride};
+    zw.upcoming = upcoming;
     multiply(&zw, p->rows, layer->width);
 }
 

@@ -4,7 +4,7 @@
 #include "../float_mode.h"
 #include "../kernels/arrays.h"
 #include "../kernels/matvec.h"
-#include "../kernels/product.h"
+#include "../kernels/skipping.h"
 #include "../network.h"
 
 /* The parts that only some calls need. */
@@ -113,7 +113,7 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
         worker_scratch part = {0};
         part.terms = carve(from, terms, sizeof(term));
         part.spill = carve(from, 2 * terms, sizeof(drift));
-        part.panel = carve(from, p.rows > 1 ? (uint64_t)widest * TILE_WIDTH : 0, sizeof(real));
+        part.panel = carve(from, p.rows > 1 ? (uint64_t)widest * PANEL_STRIDE : 0, sizeof(real));
         if (home) s.workers[w] = part;
     }
     if (home) *home = s;

@@ -57,27 +57,53 @@ OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g
     update_rows(by, rows, g);
 }
 
-static void fused_update_task(void *context, size_t task, size_t worker) {
-    const batch_run *run = context;
-    const pass *p = &run->chunk;
-    band b = band_at(p, run->lowest, task);
-    const dense_layer *layer = &p->net->layers[b.layer];
-    rule space;
-    const rule *by = rule_for(p->net, layer, b.first == 0, &space);
+/* The columns of a band from `first` on, a tile at a time. */
+INLINE void update_by_tiles(const dense_layer *layer, band b, const product *g, const rule *by,
+                            size_t first) {
     vec tile[TILE_ROWS * TILE_VECTORS];
-    product g = band_product(p, b);
-    for (size_t column = 0; column < layer->width; column += TILE_WIDTH)
+    for (size_t column = first; column < layer->width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < b.count; row += count) {
             count = next_tile_rows(b.count - row);
             parameter_rows target = rows_of(layer, b.first + row, count);
             target.w += column;
             target.width = smaller(TILE_WIDTH, layer->width - column);
-            product part = g;
-            part.a += row, part.b += column;
-            part.c = (real *)tile, part.c_stride = TILE_WIDTH;
-            multiply_tile(&part, count, target.width);
-            apply_gradient(by, target, (gradient_rows){&one, 0, part.c, TILE_WIDTH});
+
+            multiply_tile(g, row, column, (real *)tile, count, target.width);
+            update_rows(by, target, (gradient_rows){&one, 0, (real *)tile, TILE_WIDTH});
         }
+}
+
+/* As many columns as can be done by skipping the inputs that are 0. Returns how many. */
+OUTLINE size_t update_by_skipping(const dense_layer *layer, band b, const product *g,
+                                  const rule *by) {
+    uint64_t nonzeros[BAND_ROWS][MOST_SKIP_WORDS];
+    mark_transposed(nonzeros, g, b.count);
+    vec strip[SKIP_VECTORS];
+    size_t column = 0, words = (g->depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
+    for (size_t width; (width = next_skip_width(layer->width - column)); column += width)
+        for (size_t row = 0; row < b.count; row++) {
+            parameter_rows target = rows_of(layer, b.first + row, 1);
+            target.w += column, target.width = width;
+            skip_strip(g, g->a + row, g->b + column, nonzeros[row], words, NULL, (real *)strip,
+                       width);
+            update_rows(by, target, (gradient_rows){&one, 0, (real *)strip, 0});
+        }
+    return column;
+}
+
+static void fused_update_task(void *context, size_t task, size_t worker) {
+    const batch_run *run = context;
+    band b = band_at(&run->chunk, run->lowest, task);
+    const cmlp_network *net = run->chunk.net;
+    const dense_layer *layer = &net->layers[b.layer];
+    rule space;
+    const rule *by = rule_for(net, layer, b.first == 0, &space);
+    product g = band_product(&run->chunk, b);
+    g.c_stride = TILE_WIDTH;
+    bool skipping = b.first && layer->width >= NARROWEST_SKIP &&
+                    g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
+                    is_worth_skipping(g.a, g.a_step, g.depth, b.count);
+    update_by_tiles(layer, b, &g, by, skipping ? update_by_skipping(layer, b, &g, by) : 0);
     (void)worker;
 }
 

@@ -26,12 +26,14 @@ typedef uint64_t real_bits;
 #define UNROLL _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")
 #define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* into L2 */
 #else
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
 #define ROLLED
 #define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
 #endif
 
 #if VECTOR_BYTES
@@ -100,13 +102,23 @@ INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 /* The index of the lowest bit that is set. */
-INLINE size_t lowest_bit(uint32_t bits) {
+INLINE size_t lowest_bit(uint64_t bits) {
 #if defined(__GNUC__) || defined(__clang__)
-    return (size_t)__builtin_ctzl(bits);
+    return (size_t)__builtin_ctzll(bits);
 #else
     size_t index = 0;
     while (!(bits >> index & 1)) index++;
     return index;
+#endif
+}
+
+INLINE size_t count_bits(uint64_t bits) {
+#if defined(__GNUC__) || defined(__clang__)
+    return (size_t)__builtin_popcountll(bits);
+#else
+    size_t count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
 #endif
 }
 
@@ -119,6 +131,7 @@ typedef union {
     vec value;
     vec_bits bits;
     real lane[LANES];
+    real_bits lane_bits[LANES];
 } vec_view;
 
 INLINE vec_bits to_bits(vec v) { return (vec_view){.value = v}.bits; }
@@ -250,24 +263,34 @@ INLINE void transpose(vec v[LANES]) {
     }
 }
 
+/* Bit i is set where lane i is not 0. */
+INLINE uint32_t nonzero_lanes(vec v) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(0), _CMP_NEQ_UQ);
+#elif defined(X86)
+    return (uint32_t)X86(movemask)(from_bits(MASK(v != splat(0))));
+#else
+    uint32_t bits = 0;
+    UNROLL
+    for (int i = 0; i < LANES; i++) bits |= (uint32_t)((vec_view){.value = v}.lane[i] != 0) << i;
+    return bits;
+#endif
+}
+
 /* Appends first + i for each lane i that is not 0, and returns how many. May write 16 entries. */
 INLINE size_t list_nonzero_lanes(uint32_t *list, vec v, uint32_t first) {
+    uint32_t bits = nonzero_lanes(v);
 #if VECTOR_BYTES == 64
-    unsigned mask = BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(0), _CMP_NEQ_UQ);
     __m512i lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
     __m512i indices = _mm512_add_epi32(lanes, _mm512_set1_epi32((int)first));
-    _mm512_storeu_si512(list, _mm512_maskz_compress_epi32(mask, indices));
-    return (size_t)__builtin_popcount(mask);
+    _mm512_storeu_si512(list, _mm512_maskz_compress_epi32((__mmask16)bits, indices));
+    return (size_t)__builtin_popcount(bits);
 #else
-    union {
-        vec_bits mask;
-        real_bits lane[LANES];
-    } nonzero = {MASK(v != splat(0))};
     size_t count = 0;
     UNROLL
     for (uint32_t i = 0; i < LANES; i++) {
         list[count] = first + i;
-        count += nonzero.lane[i] & 1;
+        count += bits >> i & 1;
     }
     return count;
 #endif

@@ -25,8 +25,8 @@
 #define END_TARGET PRAGMA(GCC pop_options)
 #endif
 
-#define AVX2_FEATURES "avx2,fma,popcnt"
-#define AVX512_FEATURES "avx512f,avx512vl,avx512dq,avx512bw,avx2,fma,bmi2,popcnt"
+#define AVX2_FEATURES "avx2,fma,bmi,popcnt"
+#define AVX512_FEATURES "avx512f,avx512vl,avx512dq,avx512bw,avx2,fma,bmi,bmi2,popcnt"
 
 extern const cmlp_engine cmlp_baseline_f32, cmlp_avx2_f32, cmlp_avx512_f32;
 extern const cmlp_engine cmlp_baseline_f64, cmlp_avx2_f64, cmlp_avx512_f64;
