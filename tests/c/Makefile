@@ -79,7 +79,8 @@ endurance: $(BUILD)/endurance
 	$< $(STEPS)
 
 # The targets below need a PYTHON with cmlp and its test extras. PYTEST_ARGS picks the tests.
-PYTEST = -P -m pytest -q $(PYTEST_ARGS)
+# test_embedding.py only builds C programs, which neither target would reach.
+PYTEST = -P -m pytest -q --ignore tests/test_embedding.py $(PYTEST_ARGS)
 SANITIZED := $(abspath $(BUILD))/python
 
 # Python itself is not instrumented, so the runtime is preloaded, and its leaks are not ours.
@@ -91,8 +92,9 @@ python-asan:
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		$(PYTHON) $(PYTEST) --capture=sys
 
+# NumPy's BLAS would crash if the environment pinned it to a later CPU.
 python-no-avx:
-	cd $(ROOT) && $(WITHOUT_AVX) $(PYTHON) $(PYTEST)
+	cd $(ROOT) && OPENBLAS_CORETYPE=Nehalem $(WITHOUT_AVX) $(PYTHON) $(PYTEST)
 
 latency:
 	cd $(ROOT)/tests && $(PYTHON) -m trust.latency
