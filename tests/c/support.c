@@ -258,7 +258,7 @@ cmlp_network *create(const cmlp_config *config) {
 cmlp_network *create_trained(const cmlp_config *config) {
     cmlp_network *net = create(config);
     reseed(1);
-    cmlp_data data = random_data(config, 12, 0.4);
+    cmlp_data data = random_data(config, 76, 0.4);
     /* Sparse rows lag even in a narrow layer, but only dense ones are deferred. */
     if (takes_sparse(config) && config->inputs < 64) data.x = as_sparse(data.x);
     OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));

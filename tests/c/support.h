@@ -64,7 +64,8 @@ cmlp_config scenario(size_t index);
 bool takes_sparse(const cmlp_config *config);
 
 cmlp_network *create(const cmlp_config *config);
-/* After some online steps on inputs with zeros, so that rows lag and updates are deferred. */
+/* After enough online steps, on inputs with zeros, that rows lag, updates are deferred and hidden
+ * layers step in one sweep. */
 cmlp_network *create_trained(const cmlp_config *config);
 void *parameters_of(const cmlp_network *net);
 

@@ -144,16 +144,18 @@ static void test_optimizers(void) {
     }
 }
 
-/* Enough online steps on a large first layer that its updates are deferred, and then applied. */
-static void test_deferred_updates(void) {
-    const cmlp_layer layers[] = {{67, "tanh", 0}, {2, "softmax", 0}};
+/* Enough online steps that a large first layer defers its updates, and that the layers above it,
+ * one narrow and one lazy, step in the same sweep as their deltas pass. */
+static void test_long_online_runs(void) {
+    const cmlp_layer layers[] = {
+        {67, "tanh", 0}, {5, "relu", 0}, {97, "tanh", 0}, {2, "softmax", 0}};
     for (size_t i = 0; i < 4; i++) {
-        cmlp_config config = test_config(97, layers, 2);
+        cmlp_config config = test_config(97, layers, COUNT(layers));
         config.momentum = i == 1 ? 0 : 0.9;
         config.nesterov = i == 2;
         config.weight_decay = i >= 2 ? 0.1 : 0;
-        describe("deferred updates, case %zu", i);
-        compare(config, (trial){.rows = 20 + i, .batch = 1});
+        describe("long online run %zu", i);
+        compare(config, (trial){.rows = 70 + i, .batch = 1});
     }
 }
 
@@ -232,7 +234,7 @@ void test_maths(void) {
     test_batch_sizes();
     test_activations_and_losses();
     test_optimizers();
-    test_deferred_updates();
+    test_long_online_runs();
     test_long_lags();
     test_data_layouts();
     test_scalers();

@@ -11,9 +11,9 @@ import cmlp
 
 
 def trained(sizes=(8, 100, 100, 3), **settings):
-    """A network after some online steps, so that its rows lag."""
+    """A network after enough online steps that its rows lag, and its fast paths are in use."""
     net = cmlp.Network(sizes, seed=0, **settings)
-    net.partial_fit(*make_data(net, 20, density=0.5))
+    net.partial_fit(*make_data(net, 76, density=0.5))
     return net
 
 

@@ -68,7 +68,7 @@ def test_the_file_is_whole_at_every_moment_up_to_a_kill(model):
     """
     with subprocess.Popen(python(code, model)) as child:
         try:
-            while (seen := cmlp.load(model).samples) < 50:
+            while (seen := cmlp.load(model).samples) < 100:
                 assert child.poll() is None
         finally:
             child.kill()

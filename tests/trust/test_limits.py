@@ -31,7 +31,7 @@ def test_a_size_that_would_wrap_in_c(size):
 
 def test_the_deepest_network_trains():
     net = trained([2] * 1025, hidden="tanh")
-    assert net.samples == 20
+    assert net.samples == 76
     assert len(net.weights) == 1024
 
 
