@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Schedule = Callable[[int], float] | PlateauDecay
 
-ENOUGH_UPDATES = 5000
+# The automatic rate grows with the batch, so small batches need their samples as well as updates.
+ENOUGH_UPDATES, ENOUGH_SAMPLES = 5000, 160_000
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 2000
 
 
@@ -65,7 +66,8 @@ def fit(
 
 def _default_epochs(rows: int, batch: int) -> int:
     updates_per_epoch = -(-rows // batch)
-    return min(max(ENOUGH_UPDATES // updates_per_epoch, FEWEST_EPOCHS), MOST_EPOCHS)
+    enough = max(ENOUGH_UPDATES // updates_per_epoch, ENOUGH_SAMPLES // rows)
+    return min(max(enough, FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 def _split(network: Network, data: Dataset, validation: Any) -> tuple[Dataset, Dataset | None]:

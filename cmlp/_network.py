@@ -112,7 +112,7 @@ class Network(Core):
         Args:
             X: The inputs, one row per sample. They are read in place, never copied.
             y: The targets: one value per output or, for softmax, a class index.
-            epochs: By default enough for 5,000 updates, but from 10 to 2,000.
+            epochs: By default enough for 5,000 updates and 160,000 samples, but from 10 to 2,000.
             batch_size: 1 is online, and `"full"` is batch descent.
             shuffle: Whether each epoch takes the rows in a new order.
             sample_weight: One per row or, except with softmax, one per output.

@@ -44,7 +44,8 @@ def test_sample_weights_follow_their_rows_through_shuffling_and_splitting(net, d
 
 
 @pytest.mark.parametrize(
-    ("rows", "batch_size", "epochs"), [(4, 32, 2000), (100, 2, 100), (2000, 1, 10)]
+    ("rows", "batch_size", "epochs"),
+    [(4, 32, 2000), (800, 80, 500), (2000, 1, 80), (40_000, 1, 10)],
 )
 def test_the_default_number_of_epochs(rows, batch_size, epochs):
     net = Network([1, 1])
