@@ -108,6 +108,20 @@ static void test_batch_sizes(void) {
     }
 }
 
+/* Batches and layers large enough that the products skip zeros, 64 of them at a time. */
+static void test_skipping_zeros(void) {
+    static const struct {
+        size_t inputs, units, batch;
+    } shapes[] = {{63, 96, 12}, {64, 129, 13}, {129, 97, 64}, {5, 113, 65}, {3, 225, 129}};
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        const cmlp_layer layers[] = {
+            {shapes[i].units, "relu", 0}, {i < 2 ? 97 : 3, "relu", 0}, {2, "linear", 0}};
+        describe("skipping zeros, shape %zu", i);
+        compare(test_config(shapes[i].inputs, layers, COUNT(layers)),
+                (trial){.rows = shapes[i].batch, .batch = shapes[i].batch});
+    }
+}
+
 /* Every pair of a built-in activation and loss that the library accepts, and the extensions. */
 static void test_activations_and_losses(void) {
     size_t compared = 0;
@@ -232,6 +246,7 @@ static void test_scalers(void) {
 void test_maths(void) {
     test_sizes();
     test_batch_sizes();
+    test_skipping_zeros();
     test_activations_and_losses();
     test_optimizers();
     test_long_online_runs();
