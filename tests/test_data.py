@@ -5,7 +5,6 @@ from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from support import assert_close, refused, state
@@ -23,6 +22,10 @@ def network(sizes=(3, 4, 2), output="softmax", **settings):
     )
     net.step({0: 1.0}, 0 if output == "softmax" else np.zeros(sizes[-1]))
     return net
+
+
+def pandas():
+    return pytest.importorskip("pandas")
 
 
 def read_only(array):
@@ -45,8 +48,8 @@ DENSE_FORMS = {
     **{np.dtype(code).name: lambda a, code=code: a.astype(code) for code in "?bBhHiIqQefdgO"},
     "list": np.ndarray.tolist,
     "tuple of rows": tuple,
-    "pandas": lambda a: (pd.Series if a.ndim == 1 else pd.DataFrame)(a),
-    "nullable pandas": lambda a: pd.DataFrame(a).astype("Int64").squeeze(axis=1),
+    "pandas": lambda a: (pandas().Series if a.ndim == 1 else pandas().DataFrame)(a),
+    "nullable pandas": lambda a: pandas().DataFrame(a).astype("Int64").squeeze(axis=1),
     "Fortran": np.asfortranarray,
     "strided": lambda a: np.repeat(a, 3, axis=-1)[..., ::3],
     "reversed": lambda a: np.flip(np.flip(a).copy()),
@@ -87,7 +90,7 @@ def test_integers_are_read_over_their_whole_range(code, dtype):
 def test_other_kinds_of_number():
     net = network()
     expected = net.predict([0.5, 0.25, 1])
-    mixed = pd.DataFrame({"a": [0.5], "b": [Decimal("0.25")], "c": [True]})
+    mixed = pandas().DataFrame({"a": [0.5], "b": [Decimal("0.25")], "c": [True]})
     np.testing.assert_array_equal(net.predict(mixed), [expected])
     assert_close(
         net.predict({0: Fraction(1, 2), np.int8(1): np.array(0.25), 2: np.True_}), expected
@@ -206,7 +209,6 @@ BAD_INPUTS = [
     (with_value(X, (4, 0), 1e39), ValueError, r"network's dtype.*got 1e\+39 in row 4"),
     (with_value(X, (4, 0), 10**400, object), ValueError, "beyond float64"),
     (with_value(X, (2, 0), None, object), ValueError, "missing values; got None in row 2"),
-    (pd.DataFrame(MASKED).astype("Int64"), ValueError, "missing values; got <NA> in row 4"),
     (MASKED, ValueError, "masked"),
     (list(MASKED), ValueError, "masked"),
     (X.astype(str), TypeError, "real numbers.*cmlp.sklearn"),
@@ -239,6 +241,11 @@ def test_bad_inputs(x, kind, message):
     for name in "predict", "transform", "input_gradient", "pretrain":
         with refused(net, kind, message):
             getattr(net, name)(x)
+
+
+def test_a_data_frame_with_a_gap():
+    frame = pandas().DataFrame(MASKED).astype("Int64")
+    test_bad_inputs(frame, ValueError, "missing values; got <NA> in row 4")
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_diabetes, load_digits
-from sklearn.model_selection import train_test_split
 
 from cmlp import Network
 
@@ -36,8 +34,9 @@ def test_xor_is_learned_from_nine_seeds_in_ten(batch_size, hidden, output):
 @pytest.mark.parametrize("batch_size", [1, 32, "full"])
 @pytest.mark.parametrize("seed", range(3))
 def test_digits(seed, batch_size):
-    digits = load_digits()
-    x, x_test, y, y_test = train_test_split(digits.data / 16, digits.target, random_state=seed)
+    digits = pytest.importorskip("sklearn.datasets").load_digits()
+    split = pytest.importorskip("sklearn.model_selection").train_test_split
+    x, x_test, y, y_test = split(digits.data / 16, digits.target, random_state=seed)
     net = Network([64, 64, 10], output="softmax", seed=seed)
     net.fit(x, y, batch_size=batch_size)
     assert accuracy(net, x_test, y_test) >= 0.96
@@ -103,7 +102,7 @@ def test_large_prices_name_the_scaling_option_and_then_learn(trainer):
 
 
 def test_targets_in_the_hundreds_learn_unscaled():
-    x, y = load_diabetes(return_X_y=True)
+    x, y = pytest.importorskip("sklearn.datasets").load_diabetes(return_X_y=True)
     net = Network([10, 32, 1], scale="standard", seed=0)
     net.fit(x[:350], y[:350])
     assert explained(net, x[350:], y[350:]) >= 0.4

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 from support import assert_close, make_data, refused, state
 
@@ -243,7 +242,8 @@ def test_without_the_optional_packages(net, data, monkeypatch):
 
 
 def test_plot():
-    history, axes = cmlp.History([3, 2, 1], [4, 2.5, 3], best_epoch=1), Figure().subplots()
+    axes = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    history = cmlp.History([3, 2, 1], [4, 2.5, 3], best_epoch=1)
     assert history.plot(axes) is axes
     lines = {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
     assert lines["training"] == [[1, 3], [2, 2], [3, 1]]
