@@ -53,7 +53,9 @@ static bool file_size(FILE *file, uint64_t *size) {
 #define LONGEST_PATH PATH_MAX
 #define SEPARATORS "/"
 
-static FILE *open_file(const char *path, bool create) { return fopen(path, create ? "wbx" : "rb"); }
+static FILE *open_file(const char *path, bool create) {
+    return fopen(path, create ? "wbxe" : "rbe");
+}
 static void remove_file(const char *path) { remove(path); }
 static bool sync_file(FILE *file) { return fsync(fileno(file)) == 0; }
 static unsigned long process_id(void) { return (unsigned long)getpid(); }

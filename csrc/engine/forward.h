@@ -51,18 +51,14 @@ INLINE drift *spill_of(const pass *p, size_t l) {
     return l ? p->s->layers[l].spill : p->worker->spill;
 }
 
-INLINE void read_scaled_row(const pass *p, size_t position, real *x) {
-    const column_scaler *scaler = &p->net->input_scaler;
-    read_row(x, &p->data->x, row_at(p->data, position));
-    if (scaler->kind) rescale(x, scaler->shift, scaler->factor, p->data->x.columns);
-}
-
 INLINE void read_dense_inputs(const pass *p, const bool single) {
+    const column_scaler *scaler = &p->net->input_scaler;
     const size_t n = p->data->x.columns;
     for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
         real *x = input_row(p, r);
         prefetch_rows(p->data, p->first + r + (single ? 1 : 4));
-        read_scaled_row(p, p->first + r, x);
+        read_row(x, &p->data->x, row_at(p->data, p->first + r));
+        if (scaler->kind) rescale(x, scaler->shift, scaler->factor, n);
         if (p->slopes)
             p->s->tallies[p->seat + r].input_square = add_whole_squares(splat(0), x, n);
         else

@@ -86,31 +86,24 @@ INLINE patch all_weights(const dense_layer *layer) {
 
 /* A patch as it stands now, into new_w and new_v where those are not NULL. Both are `stride` from
  * row to row, and may be the patch itself. */
-INLINE void current_rows(const cmlp_network *net, const dense_layer *layer, patch part, real *new_w,
+static void current_rows(const cmlp_network *net, const dense_layer *layer, patch part, real *new_w,
                          real *new_v, size_t stride) {
-    backlog_view backlog = view_backlog(net);
-    const uint32_t *steps = layer == net->layers && net->backlog.count ? net->backlog.steps : NULL;
-    if (steps) backlog.d += part.column;
-    /* Rows that no sample has named all lag alike, and among sparse inputs they are the most. */
-    const drift longest = lag_of(net->sgd, layer->clock);
-    const size_t to_velocity = net->slots ? layer->slot : 0;
-    for (size_t k = 0, i = part.first; k < part.rows; k++, i++) {
-        const real *w = weights_of(layer) + i * layer->stride + part.column;
-        row_journey row = {
-            .w = w,
-            .v = w + to_velocity,
-            .new_w = new_w ? new_w + k * stride : NULL,
-            .new_v = new_v ? new_v + k * stride : NULL,
-            .lag = layer->stamps[i] ? lag_of(net->sgd, layer->clock - layer->stamps[i]) : longest,
-            .input = i,
-            .steps = steps ? steps[i] : 0};
-        catch_up(&row, &backlog, part.width);
+    journey go = {.width = part.width, .stride = layer->stride, .new_stride = stride};
+    if (layer == net->layers && net->backlog.count) { /* then the rows all lag alike */
+        go.steps = net->backlog.steps + part.first;
+        go.backlog = view_backlog(net);
+        go.backlog.x += part.first, go.backlog.d += part.column;
     }
-}
-
-OUTLINE void copy_current_rows(const cmlp_network *net, const dense_layer *layer, patch part,
-                               real *new_w, real *new_v, size_t stride) {
-    current_rows(net, layer, part, new_w, new_v, stride);
+    const uint32_t *stamps = layer->stamps + part.first;
+    for (size_t k = 0; k < part.rows; k += go.rows) {
+        for (go.rows = 1; k + go.rows < part.rows && stamps[k + go.rows] == stamps[k];) go.rows++;
+        go.lag = lag_of(net->sgd, layer->clock - stamps[k]);
+        go.w = weights_of(layer) + (part.first + k) * layer->stride + part.column;
+        go.v = net->slots ? go.w + layer->slot : go.w;
+        go.new_w = new_w ? new_w + k * stride : NULL;
+        go.new_v = new_v ? new_v + k * stride : NULL;
+        catch_up(&go);
+    }
 }
 
 INLINE void reset_clock(dense_layer *layer) {
@@ -147,8 +140,7 @@ static void expose_parameters(const cmlp_network *net, scratch *s, size_t first)
         s->layers[l].parameters = layer->clock ? copy : biases_of(layer);
         if (!layer->clock) continue;
         memcpy(copy, biases_of(layer), layer->width * sizeof *copy);
-        copy_current_rows(net, layer, all_weights(layer), copy + layer->stride, NULL,
-                          layer->stride);
+        current_rows(net, layer, all_weights(layer), copy + layer->stride, NULL, layer->stride);
     }
 }
 

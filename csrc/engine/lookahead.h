@@ -4,6 +4,7 @@
 #pragma once
 
 #include "forward.h"
+#include "scaling.h"
 
 #define FEWEST_ROWS_AHEAD 4
 
@@ -11,20 +12,32 @@ typedef struct {
     size_t first, rows; /* the positions whose products are known */
 } lookahead;
 
-/* The coming samples must not change their own scaling, and the backlog must be moving. */
 INLINE bool can_look_ahead(const cmlp_network *net, const request *call) {
-    bool steady = !net->input_scaler.kind || net->input_scaler.state == CMLP_FROZEN;
     return call->batch_size == 1 && call->rows >= FEWEST_ROWS_AHEAD && !call->data->x.starts &&
-           steady && !net->frozen && can_defer(net);
+           !net->frozen && can_defer(net);
+}
+
+/* A running scaler has seen the first row, and will see the others in turn. A copy of it does so
+ * now. */
+static void read_ahead(const pass *p, size_t rows) {
+    column_scaler scaler = p->net->input_scaler;
+    const bool running = scaler.kind && scaler.state != CMLP_FROZEN;
+    const size_t n = padded(scaler.columns);
+    if (running) scaler = copy_scaler(&scaler, p->s->coming_scaler);
+    for (size_t r = 0; r < rows; r++) {
+        real *x = p->s->coming_inputs + r * p->s->input_stride;
+        prefetch_rows(p->data, p->first + r + 2);
+        read_row(x, &p->data->x, row_at(p->data, p->first + r));
+        if (running && r) act_on_columns(p->net, &scaler, OBSERVE, 0, n, x);
+        if (running) derive_scale(&scaler, 0, n);
+        if (scaler.kind) rescale(x, scaler.shift, scaler.factor, n);
+    }
 }
 
 OUTLINE void multiply_ahead(const pass *p, size_t rows) {
     const dense_layer *first = p->net->layers;
     const scratch *s = p->s;
-    for (size_t r = 0; r < rows; r++) {
-        prefetch_rows(p->data, p->first + r + 2);
-        read_scaled_row(p, p->first + r, s->coming_inputs + r * s->input_stride);
-    }
+    read_ahead(p, rows);
     for (size_t slot = 0; slot < 2; slot++) {
         product xw = {.depth = first->inputs,
                       .a = s->coming_inputs,

@@ -17,8 +17,8 @@ static void flatten(const dense_layer *layer, const real *rows, real *flat,
             vec square[LANES] = {0};
             real *values = (real *)square;
             if (lagging)
-                copy_current_rows(lagging, layer, part, velocity ? NULL : values,
-                                  velocity ? values : NULL, LANES);
+                current_rows(lagging, layer, part, velocity ? NULL : values,
+                             velocity ? values : NULL, LANES);
             else
                 for (size_t k = 0; k < part.rows; k++)
                     square[k] = load(rows + (1 + first + k) * layer->stride + column);

@@ -4,15 +4,14 @@
 #include "../kernels/arrays.h"
 #include "scratch.h"
 
-#define ELEMENT_TYPES(X)                                                   \
-    X(CMLP_FLOAT32, float)                                                 \
-    X(CMLP_FLOAT64, double)                                                \
-    X(CMLP_INT8, int8_t)                                                   \
-    X(CMLP_UINT8, uint8_t)                                                 \
-    X(CMLP_INT16, int16_t)                                                 \
-    X(CMLP_UINT16, uint16_t)                                               \
-    X(CMLP_INT32, int32_t) X(CMLP_UINT32, uint32_t) X(CMLP_INT64, int64_t) \
-        X(CMLP_UINT64, uint64_t)
+#define ELEMENT_TYPES(X)     \
+    X(CMLP_FLOAT32, float)   \
+    X(CMLP_FLOAT64, double)  \
+    X(CMLP_INT8, int8_t)     \
+    X(CMLP_UINT8, uint8_t)   \
+    X(CMLP_INT16, int16_t)   \
+    X(CMLP_UINT16, uint16_t) \
+    X(CMLP_INT32, int32_t) X(CMLP_UINT32, uint32_t) X(CMLP_INT64, int64_t) X(CMLP_UINT64, uint64_t)
 
 #define REAL_TYPE BY_PRECISION(CMLP_FLOAT32, CMLP_FLOAT64)
 

@@ -33,6 +33,16 @@ INLINE void copy_statistics(double *to, const double *from, size_t capacity, siz
             for (size_t i = k * capacity + first, end = i + n; i < end; i++) to[i] = from[i];
 }
 
+/* A scaler with the same statistics, in `memory`. Its scale is yet to be derived. */
+INLINE column_scaler copy_scaler(const column_scaler *scaler, double *memory) {
+    size_t n = scaler->capacity;
+    column_scaler copy = *scaler;
+    copy.statistics = memcpy(memory, scaler->statistics, STATS * n * sizeof *memory);
+    copy.shift = memory + STATS * n;
+    copy.factor = memory + (STATS + 1) * n;
+    return copy;
+}
+
 /* Acts on n columns from `first`. Returns false if observing x overflows. */
 INLINE bool act_on_columns(const cmlp_network *net, column_scaler *scaler, scaler_action action,
                            size_t first, size_t n, const real *x) {

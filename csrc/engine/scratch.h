@@ -52,6 +52,7 @@ typedef struct {
     real *compact;
     real *products;                        /* one sample's x W and x V; see backlog.h */
     real *coming_inputs, *coming_products; /* the same for up to BACKLOG_STEPS samples */
+    double *coming_scaler; /* [STATS + 2][capacity], for a copy of the inputs' scaler */
 } scratch;
 
 /* Hands out aligned pieces of a block or, without one, only adds up their sizes. */
@@ -93,6 +94,8 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     s.products = carve(from, pair, sizeof(real));
     s.coming_inputs = carve(from, coming * s.input_stride, sizeof(real));
     s.coming_products = carve(from, coming * pair, sizeof(real));
+    s.coming_scaler =
+        carve(from, coming ? (STATS + 2) * net->input_scaler.capacity : 0, sizeof(double));
     s.target = carve(from, outputs, sizeof(real));
     s.weight = carve(from, outputs, sizeof(real));
     s.custom_loss = carve(from, net->custom_loss ? outputs : 0, sizeof(real));

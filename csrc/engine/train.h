@@ -135,7 +135,8 @@ OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
     return commit(t, &tally, &choice, rows, false);
 }
 
-/* What predict would give now: without dropout, and before the scalers see these rows. */
+/* What predict would give now: without dropout, before the scalers see these rows, and checked
+ * for overflow in the targets' own units. */
 OUTLINE cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
     pass p = start_pass(t->net, t->call, false);
     for (p.first = first; p.first < first + rows; p.first += p.rows) {
@@ -197,7 +198,8 @@ static cmlp_status train(cmlp_network *net, request *call) {
     t.looks_ahead = looks_ahead;
     t.may_sweep =
         net->optimizer == OPTIMIZER_SGD && net->config.clip_norm == 0 && !net->has_custom_slopes;
-    t.predicts_apart = call->out && (net->has_dropout || t.scalers.count);
+    t.predicts_apart =
+        call->out && (net->has_dropout || t.scalers.count || net->target_scaler.kind);
     t.run = (batch_run){.chunk = start_pass(net, call, true),
                         .workspace = call->workspace,
                         .workers = workers,

@@ -47,55 +47,69 @@ typedef struct {
     size_t x_stride, d_stride;
 } backlog_view;
 
-/* One row on its way to the present. new_w and new_v may be NULL, or w and v themselves. */
+/* Rows that lag alike, on their way to the present. */
 typedef struct {
+    size_t rows, width;
     const real *w, *v;
-    real *new_w, *new_v;
+    size_t stride;
+    real *new_w, *new_v; /* may be NULL, or w and v themselves */
+    size_t new_stride;
     drift lag;
-    size_t input;
-    uint32_t steps; /* bit j: this input was not 0 in step j of the backlog */
-} row_journey;
+    const uint32_t *steps; /* [rows] or NULL; bit j: that input was not 0 in the backlog's step j */
+    backlog_view backlog;  /* from the first row and column */
+} journey;
 
 #define JOURNEY_VECTORS (REGISTERS / 4)
 
-INLINE void catch_up_strip(const row_journey *row, const backlog_view *backlog, size_t at,
-                           const int vectors) {
+INLINE void catch_up_row(const journey *go, size_t row, size_t column, const int vectors) {
+    const real *w = go->w + row * go->stride + column, *v = go->v + row * go->stride + column;
+    const backlog_view *backlog = &go->backlog;
     vec change[JOURNEY_VECTORS], velocity[JOURNEY_VECTORS];
     UNROLL
     for (int k = 0; k < vectors; k++) {
-        vec w = load(row->w + at + k * LANES), v = load(row->v + at + k * LANES);
-        change[k] = madd(splat(row->lag.ww), w, row->lag.wv * v);
-        velocity[k] = madd(splat(row->lag.vw), w, row->lag.vv * v);
+        vec weight = in_register(load(w + k * LANES)), old = in_register(load(v + k * LANES));
+        change[k] = madd(splat(go->lag.ww), weight, go->lag.wv * old);
+        velocity[k] = madd(splat(go->lag.vw), weight, go->lag.vv * old);
     }
-    for (uint32_t steps = row->steps; steps; steps &= steps - 1) {
+    for (uint64_t steps = go->steps ? go->steps[row] : 0; steps; steps &= steps - 1) {
         size_t j = lowest_bit(steps);
-        vec x = splat(backlog->x[j * backlog->x_stride + row->input]);
+        vec x = in_register(splat(backlog->x[j * backlog->x_stride + row]));
         vec on_w = x * backlog->on_w[j], on_v = x * backlog->on_v[j];
+        const real *deltas = backlog->d + j * backlog->d_stride + column;
         UNROLL
         for (int k = 0; k < vectors; k++) {
-            vec d = load(backlog->d + j * backlog->d_stride + at + k * LANES);
+            vec d = in_register(load(deltas + k * LANES));
             change[k] = madd(on_w, d, change[k]);
             velocity[k] = madd(on_v, d, velocity[k]);
         }
     }
-    UNROLL
-    for (int k = 0; k < vectors; k++) {
-        size_t i = at + k * LANES;
-        if (row->new_w) store(row->new_w + i, load(row->w + i) + change[k]);
-        if (row->new_v) store(row->new_v + i, velocity[k]);
+    size_t at = row * go->new_stride + column;
+    if (go->new_w) {
+        UNROLL
+        for (int k = 0; k < vectors; k++)
+            store(go->new_w + at + k * LANES, load(w + k * LANES) + change[k]);
+    }
+    if (go->new_v) {
+        UNROLL
+        for (int k = 0; k < vectors; k++) store(go->new_v + at + k * LANES, velocity[k]);
     }
 }
 
-/* Carries a padded row of n numbers over the steps that it missed, and their gradients. */
-INLINE void catch_up(const row_journey *row, const backlog_view *backlog, size_t n) {
-    size_t at = 0;
-    for (; at + JOURNEY_VECTORS * LANES <= n; at += JOURNEY_VECTORS * LANES)
-        catch_up_strip(row, backlog, at, JOURNEY_VECTORS);
+OUTLINE void catch_up_strip(const journey *go, size_t column) {
+    const journey own = *go;
+    for (size_t row = 0; row < own.rows; row++) catch_up_row(&own, row, column, JOURNEY_VECTORS);
+}
+
+/* Carries the rows over the steps that they missed, and the gradients of those. */
+OUTLINE void catch_up(const journey *go) {
+    size_t column = 0;
+    for (; column + JOURNEY_VECTORS * LANES <= go->width; column += JOURNEY_VECTORS * LANES)
+        catch_up_strip(go, column);
     UNROLL
     for (int vectors = JOURNEY_VECTORS / 2; vectors > 0; vectors /= 2)
-        if (at + vectors * LANES <= n) {
-            catch_up_strip(row, backlog, at, vectors);
-            at += vectors * LANES;
+        if (column + vectors * LANES <= go->width) {
+            for (size_t row = 0; row < go->rows; row++) catch_up_row(go, row, column, vectors);
+            column += vectors * LANES;
         }
 }
 

@@ -45,7 +45,7 @@ INLINE double greater(double a, double b) { return a > b ? a : b; }
 INLINE real inverse_spread(double spread) {
     const double least = BY_PRECISION(1e-30, 1e-150), most = BY_PRECISION(1e37, 1e307);
     spread = spread < most ? spread : most;
-    return (real)(1 / (spread > least ? spread : 1));
+    return 1 / (real)(spread > least ? spread : 1);
 }
 
 INLINE void derive_minmax(statistics s, real *restrict shift, real *restrict factor, size_t n) {

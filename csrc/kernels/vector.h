@@ -127,6 +127,14 @@ INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec v) { *(unaligned_vec *)to = v; }
 INLINE vec lane_numbers(void) { return (vec){EACH_LANE(LANE_PLUS, 0)}; }
 
+/* For a value that is used twice: GCC would otherwise load it twice, and loads are the scarcer. */
+INLINE vec in_register(vec v) {
+#ifdef X86
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 typedef union {
     vec value;
     vec_bits bits;
