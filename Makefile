@@ -1,8 +1,10 @@
 # Each target sets up the virtual environment that it needs.
 PYTHON ?= python3
-SOURCES := pyproject.toml setup.py $(shell find csrc cmlp -name '*.[ch]' -o -name '*.py' -o -name '*.pyi' -o -name '*.pyx' -o -name '*.px[di]')
+PYTHONS ?= python3.11 python3.12 python3.13
+SOURCES := pyproject.toml setup.py \
+	$(shell find csrc cmlp -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test lint docs checks long-checks wheels bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -15,6 +17,16 @@ lint: .venv/installed
 
 docs: .venv/installed
 	.venv/bin/mkdocs build --strict
+
+# Sanitizers, other CPUs and fuzzing: see docs/reliability.md.
+checks:
+	$(MAKE) -C tests/c -j2 quick
+
+long-checks: .venv/installed
+	$(MAKE) -C tests/c -j2 long
+
+wheels:
+	.ci/wheels $(PYTHONS)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(SECTIONS)
@@ -29,4 +41,4 @@ bench: .venv-bench/installed
 	touch $@
 
 clean:
-	rm -rf .venv* build dist site *.egg-info
+	rm -rf .venv* build dist site wheelhouse *.egg-info

@@ -13,9 +13,10 @@
 
 #define CURVATURE_WINDOW 4096.0 /* samples */
 #define CURVATURE_SLACK 1.25    /* the rate holds until the mean has moved by this factor */
-#define FAR_BELOW 32.0
-#define BOUNDED_SQUARE 0.25 /* the typical z^2 of a tanh or sigmoid unit */
-#define USUAL_SIZE 2.0      /* inputs, targets and weights up to this size need no allowance */
+#define FAR_BELOW 32.0          /* a batch this far below the mean shows that the mean is wrong */
+#define SMALL_BATCH_RATIO 8.0   /* of the mean batch so far to one that counts as small */
+#define BOUNDED_SQUARE 0.25     /* the typical z^2 of a tanh or sigmoid unit */
+#define USUAL_SIZE 2.0          /* inputs, targets and weights up to this size need no allowance */
 
 /* curvature = base + per_input * |x|^2. */
 static inline void estimate_curvature(cmlp_network *net) {
@@ -87,6 +88,11 @@ static inline double automatic_rate(const cmlp_network *net, double curvature, d
     /* A probability curves at most a quarter as sharply as a squared error does. */
     bool probability = last_layer(net)->traits & PROBABILITY;
     double gain = probability ? 0.55 : 0.35, saturation = probability ? 300 : 50;
+    /* A network that larger batches have settled would be shaken by the noise of small ones. */
+    uint64_t updates = last_layer(net)->updates;
+    if (updates &&
+        (double)(int64_t)net->samples >= SMALL_BATCH_RATIO * rows * (double)(int64_t)updates)
+        gain /= 4;
     return (1 - net->config.momentum) * gain * rows * saturation /
            ((saturation + rows) * curvature);
 }

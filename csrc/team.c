@@ -4,8 +4,8 @@
 #include "float_mode.h"
 #include "network.h"
 
-static void run_alone(team_task *task, void *context, size_t count) {
-    for (size_t i = 0; i < count; i++) task(context, i, 0);
+static void run_alone(size_t workers, team_job *job, void *context) {
+    for (size_t share = 0; share < workers; share++) job(context, share);
 }
 
 size_t cmlp_default_threads(void) { return cmlp_available_workers(0); }
@@ -18,9 +18,9 @@ cmlp_team *cmlp_start_team(const cmlp_host *host, size_t workers) {
 }
 void cmlp_stop_team(const cmlp_host *host, cmlp_team *team) { (void)host, (void)team; }
 
-void cmlp_run_tasks(cmlp_team *team, team_task *task, void *context, size_t count) {
+void cmlp_run_job(cmlp_team *team, size_t workers, team_job *job, void *context) {
     (void)team;
-    run_alone(task, context, count);
+    run_alone(workers, job, context);
 }
 
 #else
@@ -32,19 +32,19 @@ void cmlp_run_tasks(cmlp_team *team, team_task *task, void *context, size_t coun
 
 #define SPINS_BEFORE_YIELDING 4096
 
+enum { DONE, OPEN, CLAIMED, DISMISSED };
+
+/* A cache line for each helper. The job is written only while DONE, and read only once CLAIMED. */
 typedef struct {
-    cmlp_team *team;
-    size_t worker;
+    _Alignas(64) atomic_int state;
+    team_job *job;
+    void *context;
+    size_t share;
+    bool started;
     os_thread thread;
 } helper;
 
 struct cmlp_team {
-    /* The job is written only while no task is outstanding, and read only after claiming one. */
-    team_task *task;
-    void *context;
-    size_t count;
-    atomic_size_t unclaimed, unfinished;
-    atomic_bool stopping;
     size_t helper_count;
     helper helpers[];
 };
@@ -63,20 +63,21 @@ static void wait_a_little(unsigned *spins) {
     if (++*spins > SPINS_BEFORE_YIELDING) yield_thread();
 }
 
-static bool run_one_task(cmlp_team *team, size_t worker) {
-    size_t left = atomic_load(&team->unclaimed);
-    while (left && !atomic_compare_exchange_weak(&team->unclaimed, &left, left - 1)) continue;
-    if (!left) return false;
-    team->task(team->context, team->count - left, worker);
-    atomic_fetch_sub(&team->unfinished, 1);
+static bool run_if_open(helper *slot) {
+    int open = OPEN;
+    if (atomic_load(&slot->state) != OPEN ||
+        !atomic_compare_exchange_strong(&slot->state, &open, CLAIMED))
+        return false;
+    slot->job(slot->context, slot->share);
+    atomic_store_explicit(&slot->state, DONE, memory_order_release);
     return true;
 }
 
 static os_result OS_CALL help(void *argument) {
     helper *self = argument;
     start_flushing();
-    for (unsigned spins = 0; !atomic_load(&self->team->stopping);) {
-        if (run_one_task(self->team, self->worker))
+    for (unsigned spins = 0; atomic_load(&self->state) != DISMISSED;) {
+        if (run_if_open(self))
             spins = 0;
         else
             wait_a_little(&spins);
@@ -84,36 +85,40 @@ static os_result OS_CALL help(void *argument) {
     return 0;
 }
 
+/* If memory or a thread cannot be had, its shares fall to the caller, with the same results. */
 cmlp_team *cmlp_start_team(const cmlp_host *host, size_t workers) {
     if (workers < 2) return NULL;
     cmlp_team *team = cmlp_allocate(host, sizeof *team + (workers - 1) * sizeof(helper));
-    /* Results do not depend on the number of workers, so go on with those that can be had. */
-    for (size_t worker = 1; team && worker < workers; worker++) {
-        helper *next = &team->helpers[team->helper_count];
-        *next = (helper){.team = team, .worker = worker};
-        if (start_thread(&next->thread, help, next)) team->helper_count++;
+    for (size_t share = 1; team && share < workers; share++) {
+        helper *next = &team->helpers[team->helper_count++];
+        next->share = share;
+        next->started = start_thread(&next->thread, help, next);
     }
     return team;
 }
 
-void cmlp_run_tasks(cmlp_team *team, team_task *task, void *context, size_t count) {
-    if (!team || count < 2) {
-        run_alone(task, context, count);
+void cmlp_run_job(cmlp_team *team, size_t workers, team_job *job, void *context) {
+    if (!team) {
+        run_alone(workers, job, context);
         return;
     }
-    team->task = task;
-    team->context = context;
-    team->count = count;
-    atomic_store(&team->unfinished, count);
-    atomic_store(&team->unclaimed, count);
-    while (run_one_task(team, 0)) continue;
-    for (unsigned spins = 0; atomic_load(&team->unfinished);) wait_a_little(&spins);
+    helper *first = team->helpers, *end = first + team->helper_count;
+    for (helper *slot = first; slot < end; slot++) {
+        slot->job = job, slot->context = context;
+        atomic_store_explicit(&slot->state, OPEN, memory_order_release);
+    }
+    job(context, 0);
+    for (helper *slot = first; slot < end; slot++) run_if_open(slot);
+    for (helper *slot = first; slot < end; slot++)
+        for (unsigned spins = 0; atomic_load(&slot->state) != DONE;) wait_a_little(&spins);
 }
 
 void cmlp_stop_team(const cmlp_host *host, cmlp_team *team) {
     if (!team) return;
-    atomic_store(&team->stopping, true);
-    for (size_t i = 0; i < team->helper_count; i++) join_thread(team->helpers[i].thread);
+    for (size_t i = 0; i < team->helper_count; i++)
+        atomic_store(&team->helpers[i].state, DISMISSED);
+    for (size_t i = 0; i < team->helper_count; i++)
+        if (team->helpers[i].started) join_thread(team->helpers[i].thread);
     cmlp_release(host, team);
 }
 

@@ -1,7 +1,8 @@
 /* Threads that live for one long call, so that fork is safe between calls.
  *
- * Tasks are claimed, not dealt out: if the machine is busy and a helper does not get to run, the
- * caller does the work itself. */
+ * Each job has one share for each worker. A helper always gets the same share, so that what it
+ * works on stays in its cache. If the machine is busy and it has not begun, the caller does that
+ * share. */
 #pragma once
 
 #include <stddef.h>
@@ -9,13 +10,13 @@
 #include "cmlp.h"
 
 typedef struct cmlp_team cmlp_team;
-typedef void team_task(void *context, size_t task, size_t worker);
+typedef void team_job(void *context, size_t share);
 
 /* How many workers may run, given a network's `threads` setting. */
 size_t cmlp_available_workers(size_t threads);
 
 /* Starts workers - 1 helpers. NULL is a team too, of the caller alone. */
 cmlp_team *cmlp_start_team(const cmlp_host *host, size_t workers);
-/* Runs tasks 0 to count - 1, and returns when all are done. The caller is worker 0. */
-void cmlp_run_tasks(cmlp_team *team, team_task *task, void *context, size_t count);
+/* Runs shares 0 to workers - 1, and returns when all are done. */
+void cmlp_run_job(cmlp_team *team, size_t workers, team_job *job, void *context);
 void cmlp_stop_team(const cmlp_host *host, cmlp_team *team);

@@ -44,6 +44,20 @@ def test_digits(seed, batch_size):
     assert accuracy(net, x_test, y_test) >= 0.96
 
 
+def test_a_fitted_network_keeps_its_accuracy_on_new_samples():
+    digits = pytest.importorskip("sklearn.datasets").load_digits()
+    changes = []
+    for seed in range(10):
+        order = np.random.default_rng(seed).permutation(len(digits.data))
+        x, y = digits.data[order] / 16, digits.target[order]
+        net = Network([64, 64, 10], output="softmax", seed=seed)
+        net.fit(x[:1000], y[:1000])
+        fitted = accuracy(net, x[1500:], y[1500:])
+        net.partial_fit(x[1000:1500], y[1000:1500])
+        changes.append(accuracy(net, x[1500:], y[1500:]) - fitted)
+    assert np.mean(changes) > -0.005
+
+
 @pytest.fixture(scope="module")
 def fashion():
     try:

@@ -92,7 +92,7 @@ def test_two_fits_equal_one(batch_size, settings):
 def test_the_number_of_threads_changes_nothing(batch_size, form, settings, isa):
     def results(threads):
         # Large enough that every call below shares its work.
-        net = Network([150, 300, 200, 3], seed=1, threads=threads, **settings)
+        net = Network([600, 500, 300, 3], seed=1, threads=threads, **settings)
         x, y = make_data(net, 700, density=0.6)
         x, out = form(x), np.empty_like(y)
         return [

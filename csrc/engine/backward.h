@@ -45,8 +45,8 @@ INLINE bool is_softmax_cross_entropy(const cmlp_network *net) {
 
 typedef enum { SOFTMAX_CROSS_ENTROPY, OTHER_BUILT_IN, EXTENSION } loss_form;
 
-/* Each row's loss, and its d_L, which replaces its a. `share` is 1 / B. */
-INLINE void score_as(const pass *p, const size_t rows, real share, const loss_form form) {
+/* Each row's loss, and its d_L, which replaces its a. `per_row` is 1 / B. */
+INLINE void score_as(const pass *p, const size_t rows, real per_row, const loss_form form) {
     const dense_layer *last = last_layer(p->net);
     const layer_scratch *s = &p->s->layers[p->net->depth - 1];
     const cmlp_extension *custom = p->net->custom_loss;
@@ -70,35 +70,46 @@ INLINE void score_as(const pass *p, const size_t rows, real share, const loss_fo
                 result =
                     (with_slope){result.value * load(weight + i), result.slope * load(weight + i)};
             loss += keep_first(result.value, at + n - i, 0);
-            store(delta + i, keep_first(result.slope * share, at + n - i, 0));
+            store(delta + i, keep_first(result.slope * per_row, at + n - i, 0));
         }
         if (joint && form != SOFTMAX_CROSS_ENTROPY) through_softmax(delta + at, z + at, n);
         p->s->tallies[seat].loss = loss;
     }
 }
 
-INLINE void score(const pass *p, const size_t rows, real share) {
+INLINE void score(const pass *p, const size_t rows, real per_row) {
     if (is_softmax_cross_entropy(p->net))
-        score_as(p, rows, share, SOFTMAX_CROSS_ENTROPY);
+        score_as(p, rows, per_row, SOFTMAX_CROSS_ENTROPY);
     else if (p->net->custom_loss)
-        score_as(p, rows, share, EXTENSION);
+        score_as(p, rows, per_row, EXTENSION);
     else
-        score_as(p, rows, share, OTHER_BUILT_IN);
+        score_as(p, rows, per_row, OTHER_BUILT_IN);
 }
 
-/* c (rows, inputs) = d_l W_l, for a batch. */
-static void send_back(const pass *p, size_t l, real *c, size_t c_stride) {
+/* c (rows, inputs) = d_l W_l, for a batch and some of the layer's inputs. */
+static void send_back(const pass *p, size_t l, span inputs, real *c, size_t c_stride) {
     const dense_layer *layer = &p->net->layers[l];
     const layer_scratch *s = &p->s->layers[l];
     product dw = {.depth = layer->units,
                   .a = row_in(s->delta, p, layer, 0),
                   .a_stride = layer->stride,
                   .a_step = 1,
-                  .b = s->parameters + layer->stride,
+                  .b = s->parameters + (1 + inputs.first) * layer->stride,
                   .b_stride = layer->stride,
                   .c = c,
                   .c_stride = c_stride};
-    multiply_transposed(&dw, p->rows, layer->inputs, p->worker->panel);
+    multiply_transposed(&dw, p->rows, inputs.count, p->worker->panel);
+}
+
+/* Some units of d_(l-1), from d_l, for a batch. */
+static void propagate_batch(const pass *p, size_t l, span units) {
+    const size_t stride = p->net->layers[l - 1].stride, corner = p->seat * stride + units.first;
+    const layer_scratch *s = &p->s->layers[l - 1];
+    real *delta = s->delta + corner, *slope = s->slope + corner;
+    send_back(p, l, units, delta, stride);
+    for (size_t at = 0; at < p->rows * stride; at += stride)
+        for (size_t i = at; i < at + units.count; i += LANES)
+            store(delta + i, load(delta + i) * load(slope + i));
 }
 
 /* One sample's sweep of layer l. Rows that are not listed get a delta of 0. */
@@ -109,102 +120,58 @@ INLINE sweep prepare_sweep(const pass *p, size_t l) {
     return (sweep){&s->in_use, s->delta, s[-1].slope, s[-1].delta, layer->width, layer->slot};
 }
 
-/* d_(l-1) from d_l. */
-INLINE void propagate(const pass *p, size_t l, const bool single) {
-    if (single) {
+/* Adds the squares of what one sample's hidden layers give to layer `lowest` and those above. */
+INLINE vec add_signal_squares(vec total, const pass *p, size_t lowest) {
+    for (size_t l = larger(lowest, 1); l < p->net->depth; l++)
+        total = add_whole_squares(total, p->s->layers[l - 1].z, p->net->layers[l].inputs);
+    return total;
+}
+
+INLINE vec add_delta_squares(vec total, const pass *p, size_t l) {
+    return add_whole_squares(total, p->s->layers[l].delta, p->net->layers[l].units);
+}
+
+/* One sample's deltas for layer `lowest` and those above. Returns their squares. */
+INLINE vec backward_sample(const pass *p, size_t lowest) {
+    vec squares = splat(0);
+    for (size_t l = p->net->depth; l-- > lowest;) {
+        squares = add_delta_squares(squares, p, l);
+        if (l == lowest) break;
         sweep rows = prepare_sweep(p, l);
         sweep_rows(&rows);
-        return;
     }
-    const dense_layer *under = &p->net->layers[l - 1];
-    const layer_scratch *s = &p->s->layers[l - 1];
-    real *below = row_in(s->delta, p, under, 0), *slope = row_in(s->slope, p, under, 0);
-    send_back(p, l, below, under->stride);
-    for (size_t i = 0; i < p->rows * under->stride; i += LANES)
-        store(below + i, load(below + i) * load(slope + i));
-}
-
-/* Adds the squares of all that layer l and those above it take in, bar the inputs, to `total`. */
-INLINE vec add_signal_squares(vec total, const pass *p, size_t l, const size_t rows) {
-    for (l = larger(l, 1); l < p->net->depth; l++)
-        total =
-            add_whole_squares(total, input_of(p, l).values, rows * p->net->layers[l - 1].stride);
-    return total;
-}
-
-INLINE vec add_delta_squares(vec total, const pass *p, size_t l, const size_t rows) {
-    const dense_layer *layer = &p->net->layers[l];
-    return add_whole_squares(total, row_in(p->s->layers[l].delta, p, layer, 0),
-                             rows * layer->stride);
-}
-
-/* The deltas of layers `lowest` and up, whose squares are added to `total`. */
-INLINE vec backward(vec total, const pass *p, size_t lowest, const bool single) {
-    for (size_t l = p->net->depth; l-- > lowest;) {
-        total = add_delta_squares(total, p, l, single ? 1 : p->rows);
-        if (l > lowest) propagate(p, l, single);
-    }
-    return total;
-}
-
-OUTLINE vec backward_batch(vec total, const pass *p, size_t lowest) {
-    return backward(total, p, lowest, false);
+    return squares;
 }
 
 static const real one = 1;
 
-/* The product whose result is layer l's gradient: of the weights, or with `biases` of those. */
-INLINE product gradient_product(const pass *p, size_t l, bool biases) {
-    const dense_layer *layer = &p->net->layers[l];
-    layer_input z = biases ? (layer_input){&one, 0} : input_of(p, l);
-    return (product){.depth = p->rows,
-                     .a = z.values,
-                     .a_stride = !biases,
-                     .a_step = z.stride,
-                     .b = p->s->layers[l].delta,
-                     .b_stride = layer->stride};
-}
-
-/* Some rows of one layer's parameters, where row 0 is the biases and is always taken alone. */
+/* A block of one layer's parameters. Row 0 is the biases, and is always taken alone. */
 typedef struct {
     size_t layer, first, count;
+    size_t column, width; /* whole vectors */
 } band;
 
 #define BAND_ROWS (16 * TILE_ROWS)
 
-INLINE size_t bands_in(const pass *p, size_t l) {
-    bool scattered = l == 0 && p->data->x.starts; /* sparse inputs reach their rows another way */
-    return 1 + (scattered ? 0 : (p->net->layers[l].inputs + BAND_ROWS - 1) / BAND_ROWS);
-}
-
-static size_t count_bands(const pass *p, size_t lowest) {
-    size_t count = 0;
-    for (size_t l = lowest; l < p->net->depth; l++) count += bands_in(p, l);
-    return count;
-}
-
-static band band_at(const pass *p, size_t lowest, size_t index) {
-    size_t l = lowest;
-    while (index >= bands_in(p, l)) index -= bands_in(p, l++);
-    if (index == 0) return (band){l, 0, 1};
-    size_t input = (index - 1) * BAND_ROWS;
-    return (band){l, 1 + input, smaller(BAND_ROWS, p->net->layers[l].inputs - input)};
-}
-
+/* The product whose result is the band's gradient. */
 INLINE product band_product(const pass *p, band b) {
-    product g = gradient_product(p, b.layer, b.first == 0);
-    if (b.first) g.a += b.first - 1;
-    return g;
+    layer_input z = b.first ? input_of(p, b.layer) : (layer_input){&one, 0};
+    return (product){.depth = p->rows,
+                     .a = z.values + (b.first ? b.first - 1 : 0),
+                     .a_stride = 1,
+                     .a_step = z.stride,
+                     .b = p->s->layers[b.layer].delta + b.column,
+                     .b_stride = p->net->layers[b.layer].stride};
 }
 
 /* Sums a pass's gradient into the layer's `gradient` array, which `fresh` first clears. */
 static void accumulate_band(const pass *p, band b, bool fresh) {
     const dense_layer *layer = &p->net->layers[b.layer];
     product g = band_product(p, b);
-    g.c = p->s->layers[b.layer].gradient + b.first * layer->stride;
+    g.c = p->s->layers[b.layer].gradient + b.first * layer->stride + b.column;
     g.start = fresh ? NULL : g.c;
     g.c_stride = g.start_stride = layer->stride;
-    multiply_densely(&g, b.count, 0, layer->width);
+    multiply_densely(&g, b.count, 0, b.width);
 }
 
 static void accumulate_sparse(const pass *p, bool fresh) {

@@ -1,45 +1,11 @@
-/* Runs a batch of any size forward and backward, a chunk at a time, on a team of workers. Workers
- * split rows, then bands of the gradient, and never a sum. */
+/* Runs a batch of any size forward and backward, a chunk and a stage at a time. */
 #pragma once
 
 #include "../rate.h"
-#include "../team.h"
+
 #include "backward.h"
 #include "check.h"
-
-#define MOST_CHUNK_ROWS 256
-#define MOST_CHUNK_WORK ((size_t)LANES << 25) /* multiply-adds, so that interrupts are heard */
-#define MOST_CHUNK_REALS ((size_t)1 << 23)
-
-/* The multiply-adds of one row's forward pass. */
-INLINE size_t row_cost(const cmlp_network *net, const cmlp_data *data) {
-    const cmlp_matrix *x = &data->x;
-    if (!x->starts) return net->parameters;
-    return net->parameters -
-           (x->columns - smaller(x->columns, x->stored / x->rows)) * net->layers->units;
-}
-
-/* Depends on the network's sizes alone, since it decides how sums are rounded. */
-static size_t chunk_rows(const cmlp_network *net, bool sparse) {
-    size_t reals = sparse ? 0 : net->config.inputs;
-    size_t work = net->parameters - (net->config.inputs - reals) * net->layers->units;
-    for (size_t l = 0; l < net->depth; l++) reals += 3 * net->layers[l].width;
-    size_t rows = smaller(MOST_CHUNK_WORK / work, MOST_CHUNK_REALS / reals);
-    return larger(2, smaller(rows, MOST_CHUNK_ROWS));
-}
-
-#define LEAST_WORK_PER_WORKER 1000000   /* in a round, against the wait at its end */
-#define LEAST_WORK_FOR_THREADS 50000000 /* in a call, against starting them */
-#define LEAST_ROWS_PER_WORKER 16
-
-/* For a call that hands out `round` rows at a time. Extensions need not be thread-safe. */
-static size_t choose_workers(const cmlp_network *net, const request *call, size_t round) {
-    uint64_t cost = row_cost(net, call->data), passes = call->batch_size ? 3 : 1;
-    if (net->has_extension || passes * cost * call->rows < LEAST_WORK_FOR_THREADS) return 1;
-    size_t useful =
-        smaller(round / LEAST_ROWS_PER_WORKER, (size_t)(cost * round / LEAST_WORK_PER_WORKER));
-    return useful < 2 ? 1 : smaller(useful, cmlp_available_workers(net->config.threads));
-}
+#include "sharing.h"
 
 typedef struct {
     pass chunk; /* the rows now in the scratch arrays */
@@ -48,9 +14,10 @@ typedef struct {
     size_t workers, chunk_rows;
     size_t lowest;     /* the first layer whose gradient is wanted */
     bool accumulating; /* whether gradients are summed in the layers' `gradient` arrays */
-    bool fresh;
-    real share; /* 1 / B */
-    real *out;  /* if not NULL, receives the predictions */
+    bool fresh;        /* whether this chunk is the first to do so */
+    size_t layer;      /* of the stage in hand */
+    real per_row;      /* 1 / B */
+    real *out;         /* if not NULL, receives the predictions */
     /* The loss so far is loss + log(totals): one logarithm then serves hundreds of softmaxes. */
     double loss, totals;
 } batch_run;
@@ -65,42 +32,107 @@ INLINE double total_loss(const batch_run *run) {
     return run->loss + (run->totals == 1 ? 0 : log(run->totals));
 }
 
-/* As far as the loss and d_L. */
-INLINE void score_rows(const batch_run *run, const pass *p, const bool single) {
-    const size_t rows = single ? 1 : p->rows;
-    read_targets(p, rows);
-    if (single)
-        forward(p, p->net->depth, true);
-    else
-        forward_batch(p, p->net->depth);
-    score(p, rows, single ? 1 : run->share);
-    for (size_t r = 0; run->out && r < rows; r++) write_prediction(p, r, run->out);
+INLINE void run_stage(batch_run *run, team_job *stage, size_t layer) {
+    run->layer = layer;
+    cmlp_run_job(run->team, run->workers, stage, run);
 }
 
-static void rows_task(void *context, size_t task, size_t worker) {
+INLINE pass worker_pass(const batch_run *run, size_t share, size_t part, size_t parts) {
+    pass p = share_of_rows(&run->chunk, part, parts);
+    p.worker = &p.s->workers[share];
+    return p;
+}
+
+/* Adds the squares of some units, over the pass's rows, in one of layer l's scratch arrays. */
+static vec add_block_squares(vec total, const pass *p, size_t l, real *array, span units) {
+    const dense_layer *layer = &p->net->layers[l];
+    const real *corner = row_in(array, p, layer, 0) + units.first;
+    if (units.count == layer->units)
+        return add_whole_squares(total, corner, p->rows * layer->stride);
+    for (size_t r = 0; r < p->rows; r++)
+        total += add_whole_squares(splat(0), corner + r * layer->stride, units.count);
+    return total;
+}
+
+static void read_stage(void *context, size_t share) {
     const batch_run *run = context;
-    pass p = run->chunk;
-    p.seat = p.rows * task / run->workers;
-    p.rows = p.rows * (task + 1) / run->workers - p.seat;
-    p.first += p.seat;
-    p.sample += p.seat;
-    p.worker = &p.s->workers[worker];
+    pass p = worker_pass(run, share, share, run->workers);
+    pass all = worker_pass(run, share, 0, 1);
+    if (!p.data->x.starts) read_dense_inputs(&all, p.seat, p.seat + p.rows, false);
+    read_targets(&p, p.rows);
+}
+
+static void forward_stage(void *context, size_t share) {
+    const batch_run *run = context;
+    const size_t l = run->layer;
+    const dense_layer *layer = &run->chunk.net->layers[l];
+    layer_share mine = l == 0 && run->chunk.data->x.starts
+                           ? (layer_share){all_units(layer), share, run->workers}
+                           : share_of_layer(layer, share, run->workers);
+    pass p = worker_pass(run, share, mine.part, mine.parts);
     if (!p.rows) return;
-    score_rows(run, &p, false);
-    p.worker->signal = add_signal_squares(p.worker->signal, &p, run->lowest, p.rows);
-    p.worker->delta = backward_batch(p.worker->delta, &p, run->lowest);
+    forward_batch_layer(&p, l, mine.units);
+    if (l + 1 < p.net->depth)
+        p.worker->signal = add_block_squares(p.worker->signal, &p, l, p.s->layers[l].z, mine.units);
 }
 
-static void accumulate_task(void *context, size_t task, size_t worker) {
+static void score_stage(void *context, size_t share) {
     const batch_run *run = context;
-    accumulate_band(&run->chunk, band_at(&run->chunk, run->lowest, task), run->fresh);
-    (void)worker;
+    const size_t l = run->layer;
+    pass p = worker_pass(run, share, share, run->workers);
+    if (!p.rows) return;
+    finish_output(&p, p.rows);
+    score(&p, p.rows, run->per_row);
+    for (size_t r = 0; run->out && r < p.rows; r++) write_prediction(&p, r, run->out);
+    p.worker->delta = add_block_squares(p.worker->delta, &p, l, p.s->layers[l].delta,
+                                        all_units(last_layer(p.net)));
+}
+
+static void backward_stage(void *context, size_t share) {
+    const batch_run *run = context;
+    const size_t l = run->layer;
+    layer_share mine = share_of_layer(&run->chunk.net->layers[l], share, run->workers);
+    pass p = worker_pass(run, share, mine.part, mine.parts);
+    if (!p.rows) return;
+    propagate_batch(&p, l + 1, mine.units);
+    p.worker->delta = add_block_squares(p.worker->delta, &p, l, p.s->layers[l].delta, mine.units);
+}
+
+/* Visits the bands that are one worker's. Sparse inputs reach their rows another way. */
+INLINE void for_each_band(const batch_run *run, size_t share,
+                          void visit(const batch_run *, const pass *, band)) {
+    const pass p = worker_pass(run, share, 0, 1);
+    const cmlp_network *net = run->chunk.net;
+    for (size_t l = run->lowest; l < net->depth; l++) {
+        layer_share mine = share_of_layer(&net->layers[l], share, run->workers);
+        size_t inputs = l == 0 && run->chunk.data->x.starts ? 0 : net->layers[l].inputs;
+        size_t column = mine.units.first, width = padded(mine.units.count);
+        if (mine.part == 0) visit(run, &p, (band){l, 0, 1, column, width});
+        for (size_t i = mine.part * BAND_ROWS; i < inputs; i += mine.parts * BAND_ROWS)
+            visit(run, &p, (band){l, 1 + i, smaller(BAND_ROWS, inputs - i), column, width});
+    }
+}
+
+static void add_to_gradient(const batch_run *run, const pass *p, band b) {
+    accumulate_band(p, b, run->fresh);
+}
+static void accumulate_stage(void *context, size_t share) {
+    for_each_band(context, share, add_to_gradient);
 }
 
 OUTLINE void accumulate(batch_run *run, bool fresh) {
     run->fresh = fresh;
-    cmlp_run_tasks(run->team, accumulate_task, run, count_bands(&run->chunk, run->lowest));
+    run_stage(run, accumulate_stage, 0);
     if (run->chunk.data->x.starts && run->lowest == 0) accumulate_sparse(&run->chunk, fresh);
+}
+
+/* From the inputs to the deltas of layer `lowest`. */
+static void run_chunk(batch_run *run) {
+    const size_t last = run->chunk.net->depth - 1;
+    run_stage(run, read_stage, 0);
+    for (size_t l = 0; l <= last; l++) run_stage(run, forward_stage, l);
+    run_stage(run, score_stage, last);
+    for (size_t l = last; l-- > run->lowest;) run_stage(run, backward_stage, l);
 }
 
 /* The sum, over the chunk's rows, of the mean square in a row of targets or weights. */
@@ -163,13 +195,13 @@ static void tally_chunk(batch_run *run, batch_tally *tally) {
 /* Positions [first, first + rows) as one batch. Without accumulation they must fit in a chunk. */
 static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, batch_tally *tally) {
     pass *p = &run->chunk;
-    run->share = (real)(1 / (double)rows);
+    run->per_row = (real)(1 / (double)rows);
     for (size_t done = 0; done < rows; done += p->rows) {
         p->first = first + done;
         p->rows = smaller(run->chunk_rows, rows - done);
         p->sample = p->net->samples + done;
         if (done) TRY(pace(run->workspace, run->chunk_rows, 3 * p->net->parameters));
-        cmlp_run_tasks(run->team, rows_task, run, run->workers);
+        run_chunk(run);
         tally_chunk(run, tally);
         if (run->accumulating) accumulate(run, done == 0);
     }

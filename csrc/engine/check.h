@@ -126,7 +126,7 @@ INLINE cmlp_status check_values(const cmlp_network *net, const request *call) {
     const size_t block = 256, cost = data->x.starts ? s->plan.nonzeros : data->x.columns;
     for (size_t first = 0; !data->checked && first < data->x.rows; first += block) {
         size_t count = smaller(block, data->x.rows - first);
-        TRY(check_finite(workspace, &data->x, first, count, s->input, CMLP_X_NOT_FINITE));
+        TRY(check_finite(workspace, &data->x, first, count, s->workers->input, CMLP_X_NOT_FINITE));
         if (data->y.values && data->weights.values)
             TRY(check_finite(workspace, &data->weights, first, count, s->weight,
                              CMLP_WEIGHT_NOT_FINITE));

@@ -24,8 +24,15 @@ typedef struct {
     const real *products; /* if not NULL, this sample's x W and x V, found ahead of time */
 } pass;
 
+/* Some of a layer's units. `first` is a whole number of vectors. */
+typedef struct {
+    size_t first, count;
+} span;
+
+INLINE span all_units(const dense_layer *layer) { return (span){0, layer->units}; }
+
 INLINE real *input_row(const pass *p, size_t r) {
-    return p->s->input + (p->seat + r) * p->s->input_stride;
+    return p->worker->input + (p->seat + r) * p->s->input_stride;
 }
 
 /* Row r of the pass in one of a layer's scratch arrays. */
@@ -51,7 +58,8 @@ INLINE drift *spill_of(const pass *p, size_t l) {
     return l ? p->s->layers[l].spill : p->worker->spill;
 }
 
-INLINE void read_dense_inputs(const pass *p, const bool single) {
+/* Reads all the rows. For those in [from, to) it also sums the squares, or else notes any flaw. */
+INLINE void read_dense_inputs(const pass *p, size_t from, size_t to, const bool single) {
     const column_scaler *scaler = &p->net->input_scaler;
     const size_t n = p->data->x.columns;
     for (size_t r = 0; r < (single ? 1 : p->rows); r++) {
@@ -59,6 +67,7 @@ INLINE void read_dense_inputs(const pass *p, const bool single) {
         prefetch_rows(p->data, p->first + r + (single ? 1 : 4));
         read_row(x, &p->data->x, row_at(p->data, p->first + r));
         if (scaler->kind) rescale(x, scaler->shift, scaler->factor, n);
+        if (r < from || r >= to) continue;
         if (p->slopes)
             p->s->tallies[p->seat + r].input_square = add_whole_squares(splat(0), x, n);
         else
@@ -143,22 +152,22 @@ INLINE upcoming_bytes upcoming_inputs(const pass *p) {
     return (upcoming_bytes){row_address(x, next), row_address(x, smaller(next + p->rows, x->rows))};
 }
 
-INLINE void weigh_batch(const pass *p, size_t l, real *a) {
-    upcoming_bytes inputs = upcoming_inputs(p), *upcoming = l ? NULL : &inputs;
+INLINE void weigh_batch(const pass *p, size_t l, span units, real *a) {
     const dense_layer *layer = &p->net->layers[l];
-    const layer_scratch *s = &p->s->layers[l];
+    const real *biases = p->s->layers[l].parameters + units.first;
+    upcoming_bytes upcoming = upcoming_inputs(p);
     layer_input z = input_of(p, l);
     product zw = {.depth = layer->inputs,
                   .a = z.values,
                   .a_stride = z.stride,
                   .a_step = 1,
-                  .b = s->parameters + layer->stride,
+                  .b = biases + layer->stride,
                   .b_stride = layer->stride,
-                  .start = s->parameters,
+                  .start = biases,
                   .c = a,
-                  .c_stride = layer->stride};
-    zw.upcoming = upcoming;
-    multiply(&zw, p->rows, layer->width);
+                  .c_stride = layer->stride,
+                  .upcoming = l ? NULL : &upcoming};
+    multiply(&zw, p->rows, padded(units.count));
 }
 
 OUTLINE void activate_custom(const cmlp_extension *custom, const real *a, real *z, real *slope,
@@ -169,38 +178,59 @@ OUTLINE void activate_custom(const cmlp_extension *custom, const real *a, real *
     }
 }
 
-OUTLINE void drop_out(const pass *p, size_t l, real *z, real *slope) {
+OUTLINE void drop_out(const pass *p, size_t l, span units, real *z, real *slope) {
     const dense_layer *layer = &p->net->layers[l];
     uint64_t stream = random_stream(p->net->config.seed, FOR_DROPOUT, l);
     for (size_t r = 0; r < p->rows; r++)
-        drop_units(z + r * layer->stride, slope + r * layer->stride, layer->units, layer->dropout,
-                   random_at(stream, p->sample + r));
+        drop_units(z + r * layer->stride, slope + r * layer->stride, units.first, units.count,
+                   layer->dropout, random_at(stream, p->sample + r));
 }
 
-/* Runs the first `depth` layers. The last layer's a is left in its `delta` array, for the loss. */
+/* Only a batch of dense rows can take some of the units. The last layer's a is left in its `delta`
+ * array, for the loss, and a softmax is left to finish_output. */
+INLINE void forward_layer(const pass *p, size_t l, span units, const bool single) {
+    const dense_layer *layer = &p->net->layers[l];
+    const layer_scratch *s = &p->s->layers[l];
+    const size_t at = p->seat * layer->stride + units.first;
+    real *z = s->z + at, *slope = p->slopes ? s->slope + at : NULL;
+    real *a = layer->custom || l + 1 == p->net->depth ? s->delta + at : z;
+    if (l == 0 && p->data->x.starts)
+        weigh_sparse_inputs(p, a, single);
+    else if (single)
+        weigh_sample(p, l, a);
+    else
+        weigh_batch(p, l, units, a);
+
+    extent block = {single ? 1 : p->rows, units.count, layer->stride};
+    if (layer->custom)
+        activate_custom(layer->custom, a, z, slope, block);
+    else
+        activate(layer->activation, a, z, slope, block);
+    if (p->dropout && layer->dropout > 0) drop_out(p, l, units, z, slope);
+}
+
+OUTLINE void forward_batch_layer(const pass *p, size_t l, span units) {
+    forward_layer(p, l, units, false);
+}
+
+INLINE void finish_output(const pass *p, const size_t rows) {
+    const dense_layer *last = last_layer(p->net);
+    const layer_scratch *s = &p->s->layers[p->net->depth - 1];
+    if (last->traits & JOINT)
+        softmax(row_in(s->delta, p, last, 0), row_in(s->z, p, last, 0), p->s->totals + p->seat,
+                (extent){rows, last->units, last->stride});
+}
+
+/* Runs the first `depth` layers. */
 INLINE void forward(const pass *p, size_t depth, const bool single) {
-    if (!p->data->x.starts) read_dense_inputs(p, single);
+    if (!p->data->x.starts) read_dense_inputs(p, 0, single ? 1 : p->rows, single);
     for (size_t l = 0; l < depth; l++) {
-        const dense_layer *layer = &p->net->layers[l];
-        const layer_scratch *s = &p->s->layers[l];
-        real *z = row_in(s->z, p, layer, 0),
-             *slope = p->slopes ? row_in(s->slope, p, layer, 0) : NULL;
-        real *a = layer->custom || l + 1 == p->net->depth ? row_in(s->delta, p, layer, 0) : z;
-        if (l == 0 && p->data->x.starts)
-            weigh_sparse_inputs(p, a, single);
-        else if (single)
-            weigh_sample(p, l, a);
+        if (single)
+            forward_layer(p, l, all_units(&p->net->layers[l]), true);
         else
-            weigh_batch(p, l, a);
-        extent block = {single ? 1 : p->rows, layer->units, layer->stride};
-        if (layer->custom)
-            activate_custom(layer->custom, a, z, slope, block);
-        else if (layer->traits & JOINT)
-            softmax(a, z, p->s->totals + p->seat, block);
-        else
-            activate(layer->activation, a, z, slope, block);
-        if (p->dropout && layer->dropout > 0) drop_out(p, l, z, slope);
+            forward_batch_layer(p, l, all_units(&p->net->layers[l]));
     }
+    if (depth == p->net->depth) finish_output(p, single ? 1 : p->rows);
 }
 
 OUTLINE void forward_batch(const pass *p, size_t depth) { forward(p, depth, false); }

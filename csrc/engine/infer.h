@@ -5,7 +5,7 @@
 #include "parameters.h"
 
 #define BLOCK_ROWS (8 * TILE_ROWS)
-#define BLOCKS_PER_WORKER 4 /* in a round, so that a slow worker holds up little */
+
 #define FEWEST_ROWS_TO_SETTLE                                           \
     4 /* for fewer, copying the lagging layers costs more than it saves \
        */
@@ -51,17 +51,18 @@ INLINE bool collect_flaws(scratch *s) {
 typedef struct {
     pass round;
     const request *call;
-    size_t block_rows;
+    size_t block_rows, workers;
 } inference;
 
-static void infer_task(void *context, size_t task, size_t worker) {
+static void infer_share(void *context, size_t share) {
     const inference *job = context;
-    pass p = job->round;
-    p.first += task * job->block_rows;
-    p.rows = smaller(job->block_rows, p.rows - task * job->block_rows);
-    p.seat = worker * job->block_rows;
-    p.worker = &p.s->workers[worker];
-    infer_block(&p, job->call->depth, job->call->out);
+    pass p = share_of_rows(&job->round, share, job->workers);
+    p.seat = share * job->block_rows;
+    p.worker = &p.s->workers[share];
+    for (size_t end = p.first + p.rows; p.first < end; p.first += p.rows) {
+        p.rows = smaller(job->block_rows, end - p.first);
+        infer_block(&p, job->call->depth, job->call->out);
+    }
 }
 
 /* Readies the workspace for batches that only read the network. Sparse inputs read the first
@@ -76,19 +77,17 @@ static cmlp_status reserve_for_reading(const cmlp_network *net, const request *c
 }
 
 static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
-    size_t block = smaller(BLOCK_ROWS, chunk_rows(net, call->data->x.starts));
-    size_t cost = row_cost(net, call->data), workers = choose_workers(net, call, call->rows);
-    TRY(reserve_for_reading(
-        net, call, (plan){.rows = workers * smaller(block, call->rows), .workers = workers}));
-    inference job = {start_pass(net, call, false), call, block};
-    size_t round = block * larger(workers * BLOCKS_PER_WORKER,
-                                  WORK_BETWEEN_POLLS / (cost + WORK_PER_ROW) / block);
+    size_t block = smaller(call->rows, smaller(BLOCK_ROWS, chunk_rows(net, call->data->x.starts)));
+    size_t cost = row_cost(net, call->data), workers = workers_for_rows(net, call);
+    TRY(reserve_for_reading(net, call, (plan){.rows = workers * block, .workers = workers}));
+    inference job = {start_pass(net, call, false), call, block, workers};
+    size_t round = block * workers * larger(1, WORK_BETWEEN_POLLS / (cost + WORK_PER_ROW) / block);
     cmlp_team *team = cmlp_start_team(&net->config.host, workers);
     cmlp_status status = CMLP_OK;
     for (size_t first = 0; first < call->rows && !status; first += round) {
         job.round.first = first;
         job.round.rows = smaller(round, call->rows - first);
-        cmlp_run_tasks(team, infer_task, &job, (job.round.rows + block - 1) / block);
+        cmlp_run_job(team, workers, infer_share, &job);
         status = pace(call->workspace, job.round.rows, cost);
     }
     cmlp_stop_team(&net->config.host, team);
@@ -121,7 +120,7 @@ static cmlp_status evaluate(const cmlp_network *net, request *call) {
     TRY(check(net, call));
     real *flat = call->out;
     size_t rows = smaller(call->rows, chunk_rows(net, call->data->x.starts));
-    size_t workers = choose_workers(net, call, rows);
+    size_t workers = workers_for_chunks(net, call, rows);
     TRY(reserve_for_reading(
         net, call, (plan){.rows = rows, .workers = workers, .parts = flat ? GRADIENTS : 0}));
     batch_run run = {.chunk = start_pass(net, call, true),
@@ -167,8 +166,9 @@ static cmlp_status input_gradient(const cmlp_network *net, request *call) {
         p.rows = smaller(block, call->rows - p.first);
         forward_batch(&p, net->depth);
         for (size_t r = 0; r < p.rows; r++) select_output(&p, r, call->output);
-        backward_batch(splat(0), &p, 0);
-        send_back(&p, 0, p.s->input, p.s->input_stride);
+        for (size_t l = net->depth - 1; l > 0; l--)
+            propagate_batch(&p, l, all_units(&net->layers[l - 1]));
+        send_back(&p, 0, (span){0, n}, p.worker->input, p.s->input_stride);
         for (size_t r = 0; r < p.rows; r++) {
             real *g = input_row(&p, r);
             for (size_t i = 0; factor && i < n; i++) g[i] *= factor[i];

@@ -92,7 +92,7 @@ INLINE vec sweep_and_update(cmlp_network *net, const pass *p) {
             }
         }
         step_biases(net, p, l);
-        squares = add_delta_squares(squares, p, l, 1);
+        squares = add_delta_squares(squares, p, l);
     }
     return squares;
 }

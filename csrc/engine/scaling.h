@@ -77,7 +77,7 @@ INLINE cmlp_status act_on_scaler(cmlp_network *net, const request *call, column_
     const scratch *s = call->workspace->scratch;
     bool inputs = scaler == &net->input_scaler;
     const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
-    real *buffer = inputs ? s->input : s->target;
+    real *buffer = inputs ? s->workers->input : s->target;
     size_t columns = padded(scaler->columns);
     if (!m->starts && action != OBSERVE)
         return act_on_columns(net, scaler, action, 0, columns, NULL), CMLP_OK;

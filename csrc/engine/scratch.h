@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     vec signal, delta; /* sums of squares, which bound the gradient */
     vec_bits flaws;
+    real *input; /* [rows][input_stride]. Each worker reads its own: sharing would cost more */
     real *panel;
     term *terms; /* of the first layer */
     drift *spill;
@@ -45,7 +46,7 @@ typedef struct {
     worker_scratch *workers;
     row_tally *tallies;
     real *totals; /* [rows]: what each softmax was divided by */
-    real *input;  /* [rows][input_stride] */
+
     size_t input_stride;
     real *target, *weight, *custom_loss;      /* [rows][the last layer's stride] */
     uint32_t *input_indices, *hidden_indices; /* of one sample's non-zeros */
@@ -89,7 +90,7 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     size_t inputs = p.parts & DENSE_INPUT ? net->layers[0].capacity : 0, widest = 0;
     uint64_t values = 0, outputs = (uint64_t)p.rows * last_layer(net)->stride;
     s.input_stride = padded(inputs) | (inputs > 128 ? LANES : 0); /* not a power of two */
-    s.input = carve(from, (uint64_t)p.rows * s.input_stride, sizeof(real));
+
     uint64_t coming = p.parts & LOOKAHEAD ? BACKLOG_STEPS : 0, pair = 2 * net->layers->stride;
     s.products = carve(from, pair, sizeof(real));
     s.coming_inputs = carve(from, coming * s.input_stride, sizeof(real));
@@ -114,6 +115,7 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     for (size_t w = 0; w < p.workers; w++) {
         uint64_t terms = larger(p.nonzeros, w ? 0 : inputs);
         worker_scratch part = {0};
+        part.input = carve(from, (uint64_t)p.rows * s.input_stride, sizeof(real));
         part.terms = carve(from, terms, sizeof(term));
         part.spill = carve(from, 2 * terms, sizeof(drift));
         part.panel = carve(from, p.rows > 1 ? (uint64_t)widest * PANEL_STRIDE : 0, sizeof(real));

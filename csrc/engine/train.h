@@ -98,7 +98,7 @@ INLINE cmlp_status commit(trainer *t, const batch_tally *tally, const rate_choic
 
 OUTLINE cmlp_status finish_in_two_passes(trainer *t, batch_tally tally, rate_choice choice) {
     batch_run *run = &t->run;
-    tally.delta = sum_lanes(backward(splat(0), &run->chunk, run->lowest, true));
+    tally.delta = sum_lanes(backward_sample(&run->chunk, run->lowest));
     if (run->accumulating) accumulate(run, true);
     TRY(commit(t, &tally, &choice, 1, true));
     if (t->may_sweep && t->net->samples % STEPS_BETWEEN_MEASUREMENTS == 0) measure_norms(t->net);
@@ -110,10 +110,13 @@ INLINE cmlp_status learn_sample(trainer *t, size_t position) {
     pass *p = &t->run.chunk;
     p->first = position, p->rows = 1, p->sample = net->samples;
     if (t->looks_ahead) p->products = look_ahead(&t->ahead, p, t->call->rows);
-    score_rows(&t->run, p, true);
+    read_targets(p, 1);
+    forward(p, net->depth, true);
+    score(p, 1, 1);
+    if (t->run.out) write_prediction(p, 0, t->run.out);
     batch_tally tally = {0};
-    tally_rows(&t->run, &tally, add_signal_squares(splat(0), p, net->frozen, 1),
-               add_delta_squares(splat(0), p, net->depth - 1, 1), true);
+    tally_rows(&t->run, &tally, add_signal_squares(splat(0), p, net->frozen),
+               add_delta_squares(splat(0), p, net->depth - 1), true);
     rate_choice choice = {.tracker = net->curvature};
     choice.rate = choose_rate(net, &tally, 1, &choice.tracker);
 
@@ -180,7 +183,7 @@ static cmlp_status train(cmlp_network *net, request *call) {
     size_t rows = smaller(call->batch_size, call->rows), chunk = 1, workers = 1;
     if (rows > 1) {
         chunk = smaller(rows, chunk_rows(net, sparse));
-        workers = choose_workers(net, call, chunk);
+        workers = workers_for_chunks(net, call, chunk);
     }
     bool looks_ahead = can_look_ahead(net, call);
     unsigned parts = (looks_ahead ? LOOKAHEAD : 0) |

@@ -61,12 +61,11 @@ OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g
 INLINE void update_by_tiles(const dense_layer *layer, band b, const product *g, const rule *by,
                             size_t first) {
     vec tile[TILE_ROWS * TILE_VECTORS];
-    for (size_t column = first; column < layer->width; column += TILE_WIDTH)
+    for (size_t column = first; column < b.width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < b.count; row += count) {
             count = next_tile_rows(b.count - row);
             parameter_rows target = rows_of(layer, b.first + row, count);
-            target.w += column;
-            target.width = smaller(TILE_WIDTH, layer->width - column);
+            target.w += b.column + column, target.width = smaller(TILE_WIDTH, b.width - column);
 
             multiply_tile(g, row, column, (real *)tile, count, target.width);
             update_rows(by, target, (gradient_rows){&one, 0, (real *)tile, TILE_WIDTH});
@@ -80,10 +79,10 @@ OUTLINE size_t update_by_skipping(const dense_layer *layer, band b, const produc
     mark_transposed(nonzeros, g, b.count);
     vec strip[SKIP_VECTORS];
     size_t column = 0, words = (g->depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
-    for (size_t width; (width = next_skip_width(layer->width - column)); column += width)
+    for (size_t width; (width = next_skip_width(b.width - column)); column += width)
         for (size_t row = 0; row < b.count; row++) {
             parameter_rows target = rows_of(layer, b.first + row, 1);
-            target.w += column, target.width = width;
+            target.w += b.column + column, target.width = width;
             skip_strip(g, g->a + row, g->b + column, nonzeros[row], words, NULL, (real *)strip,
                        width);
             update_rows(by, target, (gradient_rows){&one, 0, (real *)strip, 0});
@@ -91,28 +90,28 @@ OUTLINE size_t update_by_skipping(const dense_layer *layer, band b, const produc
     return column;
 }
 
-static void fused_update_task(void *context, size_t task, size_t worker) {
-    const batch_run *run = context;
-    band b = band_at(&run->chunk, run->lowest, task);
+OUTLINE void update_band(const batch_run *run, const pass *p, band b) {
     const cmlp_network *net = run->chunk.net;
     const dense_layer *layer = &net->layers[b.layer];
     rule space;
     const rule *by = rule_for(net, layer, b.first == 0, &space);
-    product g = band_product(&run->chunk, b);
+    product g = band_product(p, b);
     g.c_stride = TILE_WIDTH;
-    bool skipping = b.first && layer->width >= NARROWEST_SKIP &&
+    bool skipping = b.first && b.width >= NARROWEST_SKIP &&
                     g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
                     is_worth_skipping(g.a, g.a_step, g.depth, b.count);
     update_by_tiles(layer, b, &g, by, skipping ? update_by_skipping(layer, b, &g, by) : 0);
-    (void)worker;
+}
+
+static void update_stage(void *context, size_t share) {
+    for_each_band(context, share, update_band);
 }
 
 static void update_from_chunk(cmlp_network *net, batch_run *run) {
     const pass *p = &run->chunk;
-    cmlp_run_tasks(run->team, fused_update_task, run, count_bands(p, run->lowest));
+    run_stage(run, update_stage, 0);
     if (!p->data->x.starts || net->frozen) return;
-    /* SGD is linear in the gradient, so a row steps when first named, and later samples only add.
-     */
+    /* SGD is linear in the gradient: a row steps when first named, and later samples only add. */
     for (size_t r = 0; r < p->rows; r++) {
         row_set rows = read_sparse_inputs(p, r);
         step_terms(net, net->layers, &rows, row_in(p->s->layers->delta, p, net->layers, r));

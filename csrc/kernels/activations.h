@@ -77,7 +77,7 @@ INLINE void map_unit(with_slope unit(vec), const real *a, real *z, real *slope, 
         }
 }
 
-/* z = f(a) and, unless it is NULL, slope = f'(a). */
+/* z = f(a) and, unless it is NULL, slope = f'(a). Does nothing for softmax. */
 INLINE void activate(int id, const real *a, real *z, real *slope, extent block) {
 #define AS_ACTIVATION_CASE(name, ...) \
     case name##_id: map_unit(name##_unit, a, z, slope, block); break;
@@ -118,14 +118,16 @@ INLINE void softmax(real *a, real *z, real *totals, extent block) {
         softmax_stages(a, z, totals, block, padded(block.width) - LANES);
 }
 
-/* Zeroes each unit with probability p, and scales the rest by 1 / (1 - p). A unit's fate is a
- * hash of its index and the sample's key, so it does not depend on batches, threads or lanes. */
-static void drop_units(real *restrict z, real *restrict slope, size_t n, double p, uint64_t key) {
+/* Zeroes each of n units from `first` with probability p, and scales the rest by 1 / (1 - p). A
+ * unit's fate is a hash of its index and the sample's key, so it does not depend on batches,
+ * threads or lanes. */
+static void drop_units(real *restrict z, real *restrict slope, size_t first, size_t n, double p,
+                       uint64_t key) {
     uint32_t threshold = (uint32_t)(p * 0x1p32), low = (uint32_t)key, high = (uint32_t)(key >> 32);
     real kept = (real)(1 / (1 - p));
     for (size_t i = 0; i < n; i += LANES)
         for (uint32_t lane = 0; lane < LANES; lane++) {
-            uint32_t hash = ((uint32_t)i + lane) * 0x9E3779B9u + low;
+            uint32_t hash = ((uint32_t)(first + i) + lane) * 0x9E3779B9u + low;
             hash = (hash ^ hash >> 16 ^ high) * 0x85EBCA6Bu;
             hash = (hash ^ hash >> 13) * 0xC2B2AE35u;
             real factor = hash < threshold ? 0 : kept;

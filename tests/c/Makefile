@@ -11,7 +11,8 @@ STEPS ?= 100000000
 LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/*/*.c))
 SUPPORT := tests/c/support.o tests/c/reference.o
 SUITES := $(patsubst %.c,tests/c/%.o,main.c $(wildcard test_*.c))
-CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread
+CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread \
+	-DCMLP_ALWAYS_SHARE
 # Instrumented kernels compile several times faster when they are not forced inline.
 ASAN := -O1 -Dalways_inline= -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 TSAN := -O1 -Dalways_inline= -fsanitize=thread

@@ -3,7 +3,7 @@
 
 #include "support.h"
 
-enum { INPUTS = 250, OUTPUTS = 5, ROWS = 1100, TRAINING_ROWS = 400, READERS = 3, FEW_ROWS = 20 };
+enum { INPUTS = 250, OUTPUTS = 5, ROWS = 500, TRAINING_ROWS = 403, READERS = 3, FEW_ROWS = 20 };
 
 typedef struct {
     void *weights, *predictions;
@@ -11,7 +11,7 @@ typedef struct {
     size_t parameters, allocations;
 } outcome;
 
-/* Threads start only for calls of some 5 * 10^7 multiply-adds. */
+/* These tests are built with CMLP_ALWAYS_SHARE, so `threads` workers share even small work. */
 static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, size_t failing_call) {
     ledger books = {0};
     config.threads = threads;
@@ -34,16 +34,15 @@ static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, siz
     return result;
 }
 
-static void test_own_threads(bool sparse) {
-    const cmlp_layer layers[] = {
-        {sparse ? 330 : 150, "relu", 0.1}, {70, "tanh", 0}, {OUTPUTS, "softmax", 0}};
+static void test_own_threads(bool sparse, size_t threads) {
+    const cmlp_layer layers[] = {{270, "relu", 0.1}, {135, "tanh", 0}, {OUTPUTS, "softmax", 0}};
     cmlp_config config = test_config(INPUTS, layers, COUNT(layers));
     cmlp_data data = random_data(&config, ROWS, 0.3);
     if (sparse) data.x = as_sparse(data.x);
-    describe("the library's threads, sparse %d", sparse);
+    describe("%zu of the library's threads, sparse %d", threads, sparse);
     /* In the sparse case the second call's team cannot be allocated, and the caller works alone. */
-    outcome alone = work_with(1, config, data, 0), team = work_with(3, config, data, sparse);
-    CHECK(team.allocations > alone.allocations || cmlp_default_threads() == 1);
+    outcome alone = work_with(1, config, data, 0), team = work_with(threads, config, data, sparse);
+    CHECK(team.allocations > alone.allocations);
     CHECK(same_reals(alone.weights, team.weights, alone.parameters));
     CHECK(same_reals(alone.predictions, team.predictions, ROWS * OUTPUTS));
     CHECK(alone.loss == team.loss);
@@ -109,4 +108,7 @@ void test_threads(void) {
 }
 
 /* These are slow under a sanitizer or an emulator, so each dtype takes one form of data. */
-void test_team(void) { test_own_threads(dtype == CMLP_FLOAT64); }
+void test_team(void) {
+    for (size_t threads = 3; threads <= 4; threads++)
+        test_own_threads(dtype == CMLP_FLOAT64, threads);
+}
