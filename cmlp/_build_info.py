@@ -1,6 +1,6 @@
 """Facts about this installation."""
 
-from pathlib import Path
+import os
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from cmlp import _core
 
 def get_include() -> str:
     """The folder that holds `cmlp.h` and the C sources."""
-    package = Path(_core.__file__).parent
-    in_wheel, in_checkout = package / "csrc", package.parent / "csrc"
-    return str(in_wheel if in_wheel.is_dir() else in_checkout)
+    package = os.path.dirname(_core.__file__)
+    in_wheel, in_checkout = (os.path.join(at, "csrc") for at in (package, os.path.dirname(package)))
+    return in_wheel if os.path.isdir(in_wheel) else in_checkout
 
 
 def show_config() -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from cmlp._arrays import as_real_array
 from cmlp._checks import integer, number
 from cmlp._network import Network
+from cmlp._optimizers import Adam
 
 if TYPE_CHECKING:
     from cmlp._typing import Data
@@ -34,7 +35,7 @@ def from_dnf(
             (x1 and not x2) or (x2 and x4). No terms is false, and an empty term is true.
         inputs: How many variables there are; by default, the highest one named.
         sharpness: The least size of the output's logit. Lower leaves more room for training.
-        **settings: Passed on to `Network`.
+        **settings: Passed on to `Network`. The optimizer is `Adam()` unless given.
     """
     formula = [_literals(term) for term in _items("terms", terms)]
     highest = max((abs(literal) for term in formula for literal in term), default=1)
@@ -63,7 +64,7 @@ def from_piecewise_linear(x: Data, y: Data, **settings: Any) -> Network:
     Args:
         x: At least two distinct positions, in any order.
         y: The value at each.
-        **settings: Passed on to `Network`. The `dtype` is float64 unless given.
+        **settings: Passed on to `Network`. Unless given, they are float64 and `Adam()`.
     """
     knots, values = (as_real_array(a, name).astype(float) for a, name in [(x, "x"), (y, "y")])
     if knots.ndim != 1 or knots.shape != values.shape or len(knots) < 2:
@@ -90,7 +91,8 @@ def from_piecewise_linear(x: Data, y: Data, **settings: Any) -> Network:
 def _network(sizes: list[int], output: str, settings: dict[str, Any]) -> Network:
     if settings.get("scale") or settings.get("scale_targets"):
         raise ValueError("expected no scale or scale_targets: they would change the built function")
-    return Network(sizes, hidden="relu", output=output, **settings)
+    # SGD's automatic rate assumes weights of the usual initial size, which built ones are not.
+    return Network(sizes, hidden="relu", output=output, **{"optimizer": Adam(), **settings})
 
 
 def _items(name: str, values: Any) -> list[Any]:

@@ -54,9 +54,10 @@ def test_the_end_segments_go_on():
     assert net.dtype == "float32"
 
 
-def test_a_broken_line_can_be_trained_closer_to_a_curve():
+@pytest.mark.parametrize("seed", range(5))
+def test_a_broken_line_can_be_trained_closer_to_a_curve(seed):
     knots, x = np.linspace(-2, 2, 5), np.linspace(-2, 2, 100)[:, None]
-    net = cmlp.from_piecewise_linear(knots, knots**2, seed=0)
+    net = cmlp.from_piecewise_linear(knots, knots**2, seed=seed)
     before = net.loss(x, x**2)
     net.fit(x, x**2)
     assert net.loss(x, x**2) < before / 2

@@ -115,6 +115,15 @@ def test_large_prices_name_the_scaling_option_and_then_learn(trainer):
     assert explained(net, houses[2000:], prices[2000:]) >= 0.9
 
 
+def test_targets_that_would_saturate_bounded_units_name_the_scaling_option():
+    x = np.linspace(-2, 2, 200)[:, None]
+    with pytest.raises(ValueError, match="scale_targets"):
+        Network([1, 32, 1], hidden="tanh", seed=0).fit(x, 100 * x**2)
+    net = Network([1, 32, 1], hidden="tanh", seed=0)
+    net.fit(x, 12 * x**2)
+    assert explained(net, x, 12 * x[:, 0] ** 2) >= 0.99
+
+
 def test_targets_in_the_hundreds_learn_unscaled():
     x, y = pytest.importorskip("sklearn.datasets").load_diabetes(return_X_y=True)
     net = Network([10, 32, 1], scale="standard", seed=0)

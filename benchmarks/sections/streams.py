@@ -22,6 +22,13 @@ from benchmarks.timing import Job, race
 YOUNG, OLD, WINDOW = 1000, 1_000_000, 1000
 SPARSE_STEPS, FEATURES, NON_ZEROS = 100_000, 2**12, 50
 
+# Where the features lie among the inputs. An even stride crowds their rows into a few cache sets.
+PLACES: dict[str, Callable[[int], Array]] = {
+    "the first": lambda inputs: np.arange(FEATURES),
+    "at random": lambda inputs: np.sort(np.random.default_rng(1).choice(inputs, FEATURES, False)),
+    "evenly strided": lambda inputs: np.arange(FEATURES) * (inputs // FEATURES),
+}
+
 
 def run(contest: Contest) -> Iterator[Table]:
     """Each table sets an easy case against a hard one."""
@@ -32,7 +39,7 @@ def run(contest: Contest) -> Iterator[Table]:
     rows = [_stepping(contest, Task(shape)) for shape in contest.choose_shapes([MEDIUM, LARGE])]
     yield Table("step() against partial_fit()", f"{unit}.", rows, "Cost")
 
-    rows = [_unused_inputs(contest, decay) for decay in (0, 1e-4)]
+    rows = [_unused_inputs(contest, place, decay) for place in PLACES for decay in (0, 1e-4)]
     caption = (
         f"{unit}, over {SPARSE_STEPS:,} online steps with 16 hidden units. Each row has "
         f"{NON_ZEROS} non-zeros, drawn from the same {FEATURES:,} features."
@@ -78,18 +85,18 @@ def _stepping(contest: Contest, task: Task) -> Row:
     return _cost(shapes.name(task.shape), seconds, 1.3, learned)
 
 
-def _unused_inputs(contest: Contest, decay: float) -> Row:
+def _unused_inputs(contest: Contest, place: str, decay: float) -> Row:
     jobs, learned = {}, []
     for power in (12, 20):
-        jobs[f"2^{power} inputs"], has_learned = _sparse_job(2**power, decay)
+        jobs[f"2^{power} inputs"], has_learned = _sparse_job(2**power, place, decay)
         learned.append(has_learned)
     seconds = race(jobs, contest.rounds)
-    return _cost(f"weight decay {decay:g}", seconds, 2, all(check() for check in learned))
+    return _cost(f"{place}, decay {decay:g}", seconds, 2, all(check() for check in learned))
 
 
-def _sparse_job(inputs: int, decay: float) -> tuple[Job, Callable[[], bool]]:
+def _sparse_job(inputs: int, place: str, decay: float) -> tuple[Job, Callable[[], bool]]:
     """The job, and a check that it has learned."""
-    x, y = _sparse_events(inputs)
+    x, y = _sparse_events(inputs, place)
     net = cmlp.Network(
         [inputs, 16, 2],
         output="softmax",
@@ -102,15 +109,15 @@ def _sparse_job(inputs: int, decay: float) -> tuple[Job, Callable[[], bool]]:
     return job, lambda: bool(np.mean(net.predict(x).argmax(axis=1) == y) > 0.8)
 
 
-def _sparse_events(inputs: int) -> tuple[Any, Array]:
-    """The same events for any number of inputs, with their features spread evenly over them."""
+def _sparse_events(inputs: int, place: str) -> tuple[Any, Array]:
+    """The same events for any number of inputs."""
     from scipy.sparse import csr_array  # Nothing else needs SciPy.
 
     rng = np.random.default_rng(0)
     bands = np.linspace(0, FEATURES, NON_ZEROS + 1).astype(int)  # One from each, so none repeats.
     features = rng.integers(bands[:-1], bands[1:], (SPARSE_STEPS, NON_ZEROS))
     scores = rng.standard_normal(FEATURES)[features].sum(axis=1)
-    columns = (features.ravel() * (inputs // FEATURES)).astype(np.int32)
+    columns = PLACES[place](inputs)[features.ravel()].astype(np.int32)
     starts = np.arange(0, len(columns) + 1, NON_ZEROS, dtype=np.int32)
     x = csr_array((np.ones(len(columns), np.float32), columns, starts), (SPARSE_STEPS, inputs))
     return x, (scores > np.median(scores)).astype(np.int64)

@@ -4,8 +4,9 @@
 #include "read.h"
 
 #define DISTRIBUTION_TOLERANCE 1e-3
-/* Beyond this, hidden units saturate or die before the automatic rate gets the output there. */
-#define LARGEST_UNSCALED_TARGET 1e4
+/* Beyond these, hidden units die or saturate before the automatic rate gets the output there. */
+#define LARGEST_UNSCALED_TARGET 10000
+#define LARGEST_TARGET_FOR_BOUNDED_UNITS 50
 
 /* Checks a sparse matrix's row boundaries, and finds its fullest row. */
 OUTLINE cmlp_status survey_sparse(const request *call, size_t *nonzeros) {
@@ -80,9 +81,11 @@ INLINE target_range allowed_targets(const cmlp_network *net, bool training) {
     if (needs & COUNT) return (target_range){0, INFINITY, CMLP_NEGATIVE_COUNT};
     bool automatic = net->config.learning_rate == CMLP_AUTOMATIC_RATE;
     if (training && automatic && net->depth > 1 && last_layer(net)->traits & IDENTITY &&
-        !net->config.scale_targets)
-        return (target_range){-LARGEST_UNSCALED_TARGET, LARGEST_UNSCALED_TARGET,
-                              CMLP_UNSCALED_TARGETS};
+        !net->config.scale_targets) {
+        real limit = last_layer(net)[-1].traits & BOUNDED ? LARGEST_TARGET_FOR_BOUNDED_UNITS
+                                                          : LARGEST_UNSCALED_TARGET;
+        return (target_range){-limit, limit, CMLP_UNSCALED_TARGETS};
+    }
     return (target_range){-INFINITY, INFINITY, CMLP_OK};
 }
 

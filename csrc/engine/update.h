@@ -60,10 +60,10 @@ OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g
 /* The columns of a band from `first` on, a tile at a time. */
 INLINE void update_by_tiles(const dense_layer *layer, band b, const product *g, const rule *by,
                             size_t first) {
-    vec tile[TILE_ROWS * TILE_VECTORS];
+    vec tile[TALL_TILE_ROWS * TILE_VECTORS];
     for (size_t column = first; column < b.width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < b.count; row += count) {
-            count = next_tile_rows(b.count - row);
+            count = next_tile_rows(b.count - row, b.width - column);
             parameter_rows target = rows_of(layer, b.first + row, count);
             target.w += b.column + column, target.width = smaller(TILE_WIDTH, b.width - column);
 

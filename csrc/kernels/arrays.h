@@ -43,14 +43,17 @@ INLINE real dot_product(const real *a, const real *b, size_t n) {
 /* Adds the squares of n numbers, and of their padding, to the lanes of `total`. */
 INLINE vec add_whole_squares(vec total, const real *x, size_t n) {
     if (n <= LANES) return madd(load(x), load(x), total);
-    vec other = splat(0);
+    vec sum[4] = {total};
     size_t i = 0;
-    for (; i + LANES < n; i += 2 * LANES) {
-        total = madd(load(x + i), load(x + i), total);
-        other = madd(load(x + i + LANES), load(x + i + LANES), other);
+    for (; i + 3 * LANES < n; i += 4 * LANES) {
+        UNROLL
+        for (int k = 0; k < 4; k++) {
+            vec v = in_register(load(x + i + k * LANES));
+            sum[k] = madd(v, v, sum[k]);
+        }
     }
-    if (i < n) total = madd(load(x + i), load(x + i), total);
-    return total + other;
+    for (; i < n; i += LANES) sum[1] = madd(load(x + i), load(x + i), sum[1]);
+    return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
 /* The same for an array whose padding may not be 0, and must not count. */

@@ -5,6 +5,7 @@
 #include "momentum.h"
 
 #define STRIP_VECTORS 8
+#define WIDE_STRIP_VECTORS (REGISTERS / 2) /* longer runs of a row suit the prefetcher */
 
 /* The rows to combine, in one of three forms. */
 typedef struct {
@@ -33,7 +34,7 @@ INLINE void combine_strip(const row_set *rows, const real *bias, real *a, size_t
                           const int vectors, const row_form form) {
     const int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
     const size_t count = rows->count;
-    vec sum[4][STRIP_VECTORS];
+    vec sum[4][WIDE_STRIP_VECTORS];
     UNROLL
     for (int c = 0; c < chains; c++) {
         UNROLL
@@ -62,8 +63,12 @@ INLINE void combine_strip(const row_set *rows, const real *bias, real *a, size_t
 INLINE void combine_strips(const row_set *rows, const real *bias, real *a, size_t width,
                            const row_form form) {
     size_t column = 0;
-    for (; column + STRIP_VECTORS * LANES <= width; column += STRIP_VECTORS * LANES)
+    for (; column + WIDE_STRIP_VECTORS * LANES <= width; column += WIDE_STRIP_VECTORS * LANES)
+        combine_strip(rows, bias, a, column, WIDE_STRIP_VECTORS, form);
+    if (WIDE_STRIP_VECTORS > STRIP_VECTORS && column + STRIP_VECTORS * LANES <= width) {
         combine_strip(rows, bias, a, column, STRIP_VECTORS, form);
+        column += STRIP_VECTORS * LANES;
+    }
     switch ((width - column) / LANES) {
     case 1: combine_strip(rows, bias, a, column, 1, form); break;
     case 2: combine_strip(rows, bias, a, column, 2, form); break;

@@ -15,11 +15,11 @@ typedef struct {
 } rule;
 
 /* v = momentum v + g;  w -= rate v, as `by` for the old (w, v) plus a share of the gradient. */
-INLINE void sgd_vector(real *w, real *v, vec g, drift by, real gain, const int form) {
-    vec weight = load(w), change = gain * g;
+INLINE void sgd_vector(real *w, real *v, vec weight, vec velocity, vec g, drift by, real gain,
+                       const int form) {
+    vec change = gain * g;
     if (form & WITH_DECAY) change = madd(splat(by.ww), weight, change);
     if (form & WITH_VELOCITY) {
-        vec velocity = load(v);
         change = madd(splat(by.wv), velocity, change);
         if (form & WITH_DECAY) g = madd(splat(by.vw), weight, g);
         store(v, madd(splat(by.vv), velocity, g));
@@ -29,8 +29,11 @@ INLINE void sgd_vector(real *w, real *v, vec g, drift by, real gain, const int f
 
 INLINE void sgd_row(real *restrict w, size_t slot, real x, const real *restrict d, size_t width,
                     drift by, real gain, const int form) {
-    for (size_t i = 0; i < width; i += LANES)
-        sgd_vector(w + i, w + slot + i, x * load(d + i), by, gain, form);
+    for (size_t i = 0; i < width; i += LANES) {
+        vec weight = in_register(load(w + i)),
+            velocity = form & WITH_VELOCITY ? in_register(load(w + slot + i)) : splat(0);
+        sgd_vector(w + i, w + slot + i, weight, velocity, x * load(d + i), by, gain, form);
+    }
 }
 
 /* m and s average g and g^2;  w -= rate m / (sqrt(s) + epsilon). The rule's gain and epsilon

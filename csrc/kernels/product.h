@@ -7,6 +7,7 @@
 #include "vector.h"
 
 #define TILE_ROWS 6
+#define TALL_TILE_ROWS 12 /* of a tile one vector wide, which needs more sums under way */
 #define TILE_VECTORS (REGISTERS / 8)
 #define TILE_WIDTH (TILE_VECTORS * LANES)
 
@@ -44,7 +45,7 @@ typedef struct {
 /* The tile whose corner is at (row, column) of the result goes to `c`. */
 INLINE void multiply_in_registers(const product *p, size_t row, size_t column, real *c,
                                   const int rows, const int vectors) {
-    vec sum[TILE_ROWS][TILE_VECTORS];
+    vec sum[TALL_TILE_ROWS][TILE_VECTORS];
     UNROLL
     for (int r = 0; r < rows; r++) {
         UNROLL
@@ -83,10 +84,12 @@ INLINE void multiply_rows(const product *p, size_t row, size_t column, real *c, 
     }
 }
 
-/* For rows <= TILE_ROWS and width <= TILE_WIDTH. */
+/* For width <= TILE_WIDTH, and rows from next_tile_rows. */
 OUTLINE void multiply_tile(const product *p, size_t row, size_t column, real *c, size_t rows,
                            size_t width) {
-    if (width > (TILE_VECTORS - 1) * LANES)
+    if (rows == TALL_TILE_ROWS)
+        multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1);
+    else if (width > (TILE_VECTORS - 1) * LANES)
         multiply_rows(p, row, column, c, rows, TILE_VECTORS);
     else if (width <= LANES)
         multiply_rows(p, row, column, c, rows, 1);
@@ -97,7 +100,8 @@ OUTLINE void multiply_tile(const product *p, size_t row, size_t column, real *c,
 }
 
 /* The last two tiles share what is left, as a very short tile cannot keep the FMA units busy. */
-INLINE size_t next_tile_rows(size_t left) {
+INLINE size_t next_tile_rows(size_t left, size_t width) {
+    if (width <= LANES && left >= TALL_TILE_ROWS) return TALL_TILE_ROWS;
     return left <= TILE_ROWS ? left : smaller(TILE_ROWS, (left + 1) / 2);
 }
 
@@ -106,7 +110,7 @@ INLINE size_t next_tile_rows(size_t left) {
 static void multiply_densely(const product *p, size_t rows, size_t first, size_t width) {
     for (size_t column = first; column < width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < rows; row += count) {
-            count = next_tile_rows(rows - row);
+            count = next_tile_rows(rows - row, width - column);
             multiply_tile(p, row, column, p->c + row * p->c_stride + column, count,
                           smaller(TILE_WIDTH, width - column));
             fetch_ahead(p->upcoming, count * p->depth * TILE_VECTORS);

@@ -34,13 +34,17 @@ INLINE vec sweep_row(const sweep *s, const rule *by, size_t k, const size_t widt
     const drift step = form == READ_ONLY ? (drift){0} : lagging ? t->lag[1] : by->idle;
     const real gain = form == READ_ONLY ? 0 : by->gain;
     const ptrdiff_t to_v = form & WITH_VELOCITY ? (ptrdiff_t)s->slot : lagging ? t->v - t->w : 0;
+    /* The hardware cannot guess which row is listed next. */
+    const real *next = lagging ? t[k + 1 < s->rows->count].w : NULL;
     running_dot on_w = {0}, on_v = {0};
     for (size_t i = 0; i < width; i += LANES) {
-        vec d = load(delta + i);
-        on_w = width == LANES ? (running_dot){.other = load(w) * d}
-                              : add_product(on_w, load(w + i), d);
-        if (lagging) on_v = add_product(on_v, load(w + to_v + i), d);
-        if (form != READ_ONLY) sgd_vector(w + i, w + to_v + i, x * d, step, gain, form);
+        vec d = in_register(load(delta + i)), weight = in_register(load(w + i));
+        vec velocity = lagging || form & WITH_VELOCITY ? in_register(load(w + to_v + i)) : splat(0);
+        if (lagging && form & WITH_VELOCITY) PREFETCH(next + i), PREFETCH(next + to_v + i);
+        on_w = width == LANES ? (running_dot){.other = weight * d} : add_product(on_w, weight, d);
+        if (lagging) on_v = add_product(on_v, velocity, d);
+        if (form != READ_ONLY)
+            sgd_vector(w + i, w + to_v + i, weight, velocity, x * d, step, gain, form);
     }
     vec dot = width == LANES ? on_w.other : on_w.next + on_w.other;
     return lagging
