@@ -35,7 +35,7 @@ def from_dnf(
             (x1 and not x2) or (x2 and x4). No terms is false, and an empty term is true.
         inputs: How many variables there are; by default, the highest one named.
         sharpness: The least size of the output's logit. Lower leaves more room for training.
-        **settings: Passed on to `Network`. The optimizer is `Adam()` unless given.
+        **settings: Passed on to `Network`.
     """
     formula = [_literals(term) for term in _items("terms", terms)]
     highest = max((abs(literal) for term in formula for literal in term), default=1)
@@ -80,8 +80,10 @@ def from_piecewise_linear(x: Data, y: Data, **settings: Any) -> Network:
         raise ValueError(f"expected distinct x; got {knots[gaps.argmin()]} twice")
     slopes = np.diff(values) / gaps
 
+    # SGD's automatic rate assumes weights of the usual initial size, and slopes can be any size.
+    settings = {"dtype": "float64", "optimizer": Adam(), **settings}
     # One unit bends the line at each knot but the last, and one more faces left from the first.
-    network = _network([1, len(knots), 1], "linear", {"dtype": "float64", **settings})
+    network = _network([1, len(knots), 1], "linear", settings)
     directions = np.r_[-1.0, np.ones_like(slopes)]
     network.weights = directions[:, None], [np.r_[-slopes[0], np.diff(slopes, prepend=0)]]
     network.biases = np.r_[knots[0], -knots[:-1]], values[:1]
@@ -91,8 +93,7 @@ def from_piecewise_linear(x: Data, y: Data, **settings: Any) -> Network:
 def _network(sizes: list[int], output: str, settings: dict[str, Any]) -> Network:
     if settings.get("scale") or settings.get("scale_targets"):
         raise ValueError("expected no scale or scale_targets: they would change the built function")
-    # SGD's automatic rate assumes weights of the usual initial size, which built ones are not.
-    return Network(sizes, hidden="relu", output=output, **{"optimizer": Adam(), **settings})
+    return Network(sizes, hidden="relu", output=output, **settings)
 
 
 def _items(name: str, values: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "momentum.h"
+#include "product.h"
 
 /* SGD has a loop for each mix of its two flags, so that no one pays for what is turned off. */
 enum { WITH_VELOCITY = 1, WITH_DECAY = 2, ADAM = 4 };
@@ -80,8 +81,8 @@ INLINE void update_rows_of_width(rule by, parameter_rows p, gradient_rows g, con
 INLINE void update_rows_as(rule by, parameter_rows p, gradient_rows g, const int form) {
     if (p.width == LANES)
         update_rows_of_width(by, p, g, LANES, form);
-    else if (p.width == 4 * LANES)
-        update_rows_of_width(by, p, g, 4 * LANES, form);
+    else if (p.width == TILE_WIDTH)
+        update_rows_of_width(by, p, g, TILE_WIDTH, form);
     else
         update_rows_of_width(by, p, g, p.width, form);
 }
