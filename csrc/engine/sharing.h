@@ -34,7 +34,7 @@ static size_t chunk_rows(const cmlp_network *net, bool sparse) {
 /* Extensions need not be thread-safe. */
 INLINE size_t as_available(const cmlp_network *net, uint64_t useful) {
 #ifdef CMLP_ALWAYS_SHARE /* so that small tests can reach every way of sharing */
-    if (net->config.threads && !net->has_extension) return net->config.threads;
+    if (net->config.threads && !net->has_extension) return smaller(net->config.threads, 4);
 #endif
     if (useful < 2 || net->has_extension) return 1;
     size_t available = cmlp_available_workers(net->config.threads);
