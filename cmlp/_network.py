@@ -165,7 +165,10 @@ class Network(Core):
         return _pretrain.pretrain(self, X, epochs, batch_size, noise, learning_rate)
 
     def grow(self, inputs: int = 0, outputs: int = 0) -> None:
-        """Append inputs and outputs with zero weights, keeping all that was learned."""
+        """Append inputs and outputs with zero weights, keeping all that was learned.
+
+        A frozen scaler that gains columns goes back to running, so that it learns those too.
+        """
         self._grow(integer("inputs", inputs, 0), integer("outputs", outputs, 0))
 
     # ---- Looking inside

@@ -185,7 +185,7 @@ CMLP_API cmlp_status cmlp_set_weight_decay(cmlp_network *network, double decay);
 /* The first `count` layers get no update. */
 CMLP_API cmlp_status cmlp_set_frozen_layers(cmlp_network *network, size_t count);
 CMLP_API void cmlp_reset_optimizer(cmlp_network *network);
-/* Appends inputs and outputs, with zero weights. */
+/* Appends inputs and outputs, with zero weights. A frozen scaler that gains columns runs again. */
 CMLP_API cmlp_status cmlp_grow(cmlp_network *network, size_t inputs, size_t outputs);
 
 /* Flat arrays hold [info.parameters] reals: layer by layer, W (out, in) by rows, then b. */

@@ -13,7 +13,6 @@
 
 #define CURVATURE_WINDOW 4096.0 /* samples */
 #define CURVATURE_SLACK 1.25    /* the rate holds until the mean has moved by this factor */
-#define FAR_BELOW 32.0          /* a batch this far below the mean shows that the mean is wrong */
 #define SMALL_BATCH_RATIO 8.0   /* of the mean batch so far to one that counts as small */
 #define BOUNDED_SQUARE 0.25     /* the typical z^2 of a tanh or sigmoid unit */
 #define USUAL_SIZE 2.0          /* inputs, targets and weights up to this size need no allowance */
@@ -58,30 +57,41 @@ static inline double batch_curvature(const cmlp_network *net, batch_squares mean
     if (mean.weight > usual) curvature *= sqrt(mean.weight / usual);
     if (mean.target <= usual) return curvature;
     double power = last_layer(net)->traits & COUNT ? 0.5 : 1 - 1 / (double)net->depth;
+    /* A capped gradient does not grow with the error, and at the full allowance would crawl. */
+    if (!net->custom_loss && net->engine->losses[net->loss].capped) power /= 3;
     return curvature * pow(mean.target / usual, power);
 }
 
-/* Takes in a batch, and moves the level that the rate is set by. An outlier lifts the level at
- * once. Its gradient then lingers in the velocity, so the level only halves as fast as that fades.
- */
+/* An exponential overshoots easily. */
+static inline double outlier_ratio(const cmlp_network *net) {
+    return last_layer(net)->traits & COUNT ? 2 : 6;
+}
+
+/* Takes in a batch, and moves the level that the rate is set by. It moves seldom, since every row
+ * that lags must first catch up: the fewer the samples, the further off the mean has to be. */
 static inline void track_curvature(const cmlp_network *net, curvature_tracker *t, double curvature,
                                    double rows) {
-    double outlier = last_layer(net)->traits & COUNT ? 2 : 6;
-    double ceiling = t->count ? outlier * t->mean : curvature, count = t->count + rows;
+    double ceiling = t->count ? outlier_ratio(net) * t->mean : curvature, count = t->count + rows;
     t->count = count < CURVATURE_WINDOW ? count : CURVATURE_WINDOW;
     double share = rows < t->count ? rows / t->count : 1;
-    /* A mean that one early outlier has made far too high must not take its whole window to fall.
-     */
-    if (curvature * FAR_BELOW < t->mean) share = fmax(share, rows / (rows + FAR_BELOW));
+    /* A mean far too high must not take its whole window to fall. It may be the first batch's. */
+    if (count <= 4 * rows && 32 * curvature < t->mean) share = 1;
+    if (1000 * curvature < t->mean) share = fmax(share, rows / (rows + 32));
     t->mean = (1 - share) * t->mean + share * (curvature < ceiling ? curvature : ceiling);
-    if (curvature > outlier * t->level && t->level) {
-        t->level = curvature / 2;
-    } else if (t->mean > CURVATURE_SLACK * t->level) {
-        t->level = t->mean;
-    } else if (t->level > CURVATURE_SLACK * t->mean) {
-        uint64_t fading_steps = (uint64_t)(2 / (1 - net->config.momentum));
-        if (last_layer(net)->updates % fading_steps == 0) t->level = fmax(t->mean, t->level / 2);
-    }
+
+    double slack = t->count < 1024 ? 1 + 8 / sqrt(t->count) : CURVATURE_SLACK;
+    if (t->mean > slack * t->level) t->level = t->mean;
+    if (t->level <= slack * t->mean) return;
+    /* The velocity still holds steeper gradients, so the rate doubles only as fast as they fade. */
+    uint64_t fading_steps = (uint64_t)(2 / (1 - net->config.momentum));
+    if (last_layer(net)->updates % fading_steps == 0) t->level = fmax(t->mean, t->level / 2);
+}
+
+/* What an outlier's gradient is multiplied by. A lower rate for one step would not do: its gradient
+ * would linger in the velocity, and be applied at the usual rate afterwards. */
+static inline double outlier_damping(const cmlp_network *net, double level, double curvature) {
+    double ceiling = outlier_ratio(net) * level;
+    return curvature > ceiling ? ceiling / (2 * curvature) : 1;
 }
 
 static inline double automatic_rate(const cmlp_network *net, double curvature, double rows) {

@@ -62,9 +62,9 @@ static const char *const messages[] = {
     [CMLP_BAD_DISTRIBUTION] = "expected each row of softmax targets to sum to 1: for several "
                               "labels at once, use a sigmoid output",
     [CMLP_NEGATIVE_COUNT] = "expected Poisson targets of at least 0",
-    [CMLP_UNSCALED_TARGETS] =
-        "expected targets within +-1e4, or +-50 after tanh or sigmoid units, as larger ones do not "
-        "train at the automatic rate: turn on scale_targets, or choose a learning rate",
+    [CMLP_UNSCALED_TARGETS] = "expected targets within +-1e4 (+-50 after tanh or sigmoid units, or "
+                              "with your own loss), as larger ones do not train at the automatic "
+                              "rate: turn on scale_targets, or choose a learning rate",
 
     [CMLP_NOT_A_MODEL] = "not a cmlp model",
     [CMLP_NEWER_FORMAT] = "the model was saved in a newer format: upgrade cmlp",

@@ -144,11 +144,13 @@ void cmlp_release_storage(cmlp_network *net) {
     cmlp_destroy_workspace(net->workspace);
 }
 
-/* The new columns may have been padding, whose zeros were observed along with the rest. */
+/* The new columns may have been padding, whose zeros were observed along with the rest. A frozen
+ * scaler runs again, or it would never scale them. */
 static void add_columns(column_scaler *scaler, size_t columns) {
     for (size_t k = 0; scaler->kind && k < STATS; k++)
         memset(scaler->statistics + k * scaler->capacity + scaler->columns, 0,
                (columns - scaler->columns) * sizeof(double));
+    if (columns > scaler->columns && scaler->state == CMLP_FROZEN) scaler->state = CMLP_RUNNING;
     scaler->columns = columns;
 }
 

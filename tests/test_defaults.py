@@ -129,3 +129,62 @@ def test_targets_in_the_hundreds_learn_unscaled():
     net = Network([10, 32, 1], scale="standard", seed=0)
     net.fit(x[:350], y[:350])
     assert explained(net, x[350:], y[350:]) >= 0.4
+
+
+@pytest.fixture
+def inputs():
+    return np.random.default_rng(0).normal(size=(4000, 8))
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+@pytest.mark.parametrize("size", [1000, 6000])
+def test_robust_losses_learn_large_targets(inputs, loss, size):
+    x, y = inputs[:1000], size * (1 + inputs[:1000, 0] / 10)
+    net = Network([8, 32, 1], loss=loss, seed=0)
+    net.fit(x, y)
+    assert explained(net, x, y) >= 0.9
+
+
+def test_an_input_added_after_fit_is_scaled(inputs):
+    x, y = inputs[:, :3] * [1, 1, 1000] + [0, 0, 50000], inputs[:, 0] + inputs[:, 2] > 0
+    net = Network([2, 32, 2], output="softmax", scale="standard", seed=0)
+    net.fit(x[:, :2], y)
+    net.grow(inputs=1)
+    net.fit(x, y)
+    assert accuracy(net, x, y) >= 0.98
+
+
+@pytest.mark.parametrize("batch_size", [1, 32, 200])
+def test_an_outlier_does_not_linger_in_the_velocity(inputs, batch_size):
+    y = inputs[:, 0] * inputs[:, 1] + inputs[:, 2]
+    net = Network([8, 64, 1], seed=0)
+    net.partial_fit(inputs, y)
+    net.step(inputs[0] * 1000, y[0])
+    net.frozen_layers = 1
+    net.partial_fit(inputs, y, batch_size=batch_size)
+    net.frozen_layers = 0
+    net.partial_fit(inputs, y, batch_size=batch_size)
+    assert explained(net, inputs, y) >= 0.8
+
+
+def test_events_of_very_different_sizes_seldom_change_the_rate():
+    random = np.random.default_rng(0)
+    net, rates = Network([4096, 16, 1], output="sigmoid", seed=0), set()
+    for index, size in enumerate(1 + random.lognormal(3.4, 1, 10_000).astype(int)):
+        net.step(dict.fromkeys(random.integers(4096, size=size).tolist(), 1.0), index % 2)
+        rates.add(net.learning_rate)
+    assert len(rates) <= 4  # each change is a pass over all the weights
+
+
+@pytest.mark.parametrize("scale_targets", [False, True])
+def test_a_target_of_weight_zero_may_be_anything(inputs, scale_targets):
+    y = inputs[:, :2] + 1000 * scale_targets
+    known = np.random.default_rng(1).random(y.shape) < 0.5
+
+    def trained(placeholder):
+        net = Network([8, 32, 2], scale_targets=scale_targets, seed=0)
+        net.fit(inputs, np.where(known, y, placeholder), sample_weight=known)
+        return net.predict(inputs)
+
+    np.testing.assert_array_equal(trained(0), trained(-1e6))
+    assert np.mean((trained(0) - y) ** 2) < 0.02

@@ -135,12 +135,18 @@ static void run_chunk(batch_run *run) {
     for (size_t l = last; l-- > run->lowest;) run_stage(run, backward_stage, l);
 }
 
-/* The sum, over the chunk's rows, of the mean square in a row of targets or weights. */
+/* The sum, over the chunk's rows, of the mean square in a row of targets, outputs or weights. Those
+ * of weight 0 are placeholders, and do not count. */
 OUTLINE double sum_mean_squares(const pass *p, real *array) {
     const dense_layer *last = last_layer(p->net);
     vec total = splat(0);
     for (size_t r = 0; r < p->rows; r++)
-        total = add_squares(total, row_in(array, p, last, r), last->units);
+        for (size_t i = 0, at = r * last->stride; i < last->units; i += LANES) {
+            vec value = keep_first(load(array + at + i), last->units - i, 0);
+            if (p->data->weights.values)
+                value = choose(MASK(load(p->s->weight + at + i) != splat(0)), value, splat(0));
+            total = madd(value, value, total);
+        }
     return sum_lanes(total) / (double)last->units;
 }
 

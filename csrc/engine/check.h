@@ -6,7 +6,7 @@
 #define DISTRIBUTION_TOLERANCE 1e-3
 /* Beyond these, hidden units die or saturate before the automatic rate gets the output there. */
 #define LARGEST_UNSCALED_TARGET 10000
-#define LARGEST_TARGET_FOR_BOUNDED_UNITS 50
+#define LARGEST_DELICATE_TARGET 50 /* after bounded units, or for a loss of unknown steepness */
 
 /* Checks a sparse matrix's row boundaries, and finds its fullest row. */
 OUTLINE cmlp_status survey_sparse(const request *call, size_t *nonzeros) {
@@ -82,8 +82,9 @@ INLINE target_range allowed_targets(const cmlp_network *net, bool training) {
     bool automatic = net->config.learning_rate == CMLP_AUTOMATIC_RATE;
     if (training && automatic && net->depth > 1 && last_layer(net)->traits & IDENTITY &&
         !net->config.scale_targets) {
-        real limit = last_layer(net)[-1].traits & BOUNDED ? LARGEST_TARGET_FOR_BOUNDED_UNITS
-                                                          : LARGEST_UNSCALED_TARGET;
+        real limit = last_layer(net)[-1].traits & BOUNDED || net->custom_loss
+                         ? LARGEST_DELICATE_TARGET
+                         : LARGEST_UNSCALED_TARGET;
         return (target_range){-limit, limit, CMLP_UNSCALED_TARGETS};
     }
     return (target_range){-INFINITY, INFINITY, CMLP_OK};
@@ -100,7 +101,8 @@ static cmlp_status check_target_values(const cmlp_network *net, const request *c
         read_row(values, y, row);
         double total = 0;
         for (size_t i = 0; i < y->columns; i++) {
-            if (values[i] < range.low || values[i] > range.high)
+            if ((values[i] < range.low || values[i] > range.high) &&
+                !is_placeholder(call->data, row, i))
                 return fail(call->workspace, range.otherwise, row, i, values[i]);
             total += values[i];
         }

@@ -14,10 +14,7 @@ OUTLINE void clip_sample(const pass *p) {
         vec d = add_squares(splat(0), p->s->layers[l].delta, layer->units);
         norm_squared += (1 + (double)sum_lanes(z)) * sum_lanes(d);
     }
-    real factor = clip_factor(net, norm_squared);
-    for (size_t l = net->frozen; l < net->depth; l++)
-        for (real *d = p->s->layers[l].delta, *end = d + net->layers[l].width; d < end; d += LANES)
-            store(d, load(d) * factor);
+    scale_gradient(p, false, clip_factor(net, norm_squared));
 }
 
 /* After every row has caught up, the terms of the forward pass describe lags that are gone. */

@@ -78,6 +78,14 @@ INLINE double scalar_at(const cmlp_matrix *m, size_t row) {
     return element(row_address(m, row), m->type, 0);
 }
 
+/* A target of weight 0 stands in for a missing one. */
+INLINE bool is_placeholder(const cmlp_data *data, size_t row, size_t column) {
+    const cmlp_matrix *weights = &data->weights;
+    if (!weights->values) return false;
+    ptrdiff_t offset = weights->columns == 1 ? 0 : (ptrdiff_t)column * weights->column_stride;
+    return element(row_address(weights, row) + offset, weights->type, 0) == 0;
+}
+
 /* A negative index becomes a huge one, and so fails any upper bound. */
 INLINE uint64_t sparse_index(const cmlp_matrix *m, const void *array, size_t i) {
     if (m->index_type == CMLP_INT32) return (uint64_t)(int64_t)((const int32_t *)array)[i];

@@ -84,6 +84,8 @@ INLINE cmlp_status act_on_scaler(cmlp_network *net, const request *call, column_
     for (size_t position = first; position < first + rows; position++) {
         size_t row = row_at(call->data, position);
         if (!m->starts) read_row(buffer, m, row);
+        for (size_t i = 0; !inputs && call->data->weights.values && i < m->columns; i++)
+            if (is_placeholder(call->data, row, i)) buffer[i] = NAN;
         bool fine = m->starts ? act_on_sparse_row(net, call, action, row)
                               : act_on_columns(net, scaler, OBSERVE, 0, columns, buffer);
         if (!fine) return fail(call->workspace, CMLP_OVERFLOW, row, 0, 0);

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     vec signal, delta; /* sums of squares, which bound the gradient */
     vec_bits flaws;
+    real tile[TALL_TILE_ROWS * TILE_WIDTH]; /* of a gradient, on its way to the weights */
     real *input; /* [rows][input_stride]. Each worker reads its own: sharing would cost more */
     real *panel;
     term *terms; /* of the first layer */

@@ -23,14 +23,23 @@ INLINE bool stores_gradient(const cmlp_network *net, bool sparse, size_t rows, s
            (sparse && net->optimizer != OPTIMIZER_SGD);
 }
 
-INLINE double choose_rate(const cmlp_network *net, const batch_tally *tally, double rows,
-                          curvature_tracker *tracker) {
-    if (net->config.learning_rate != CMLP_AUTOMATIC_RATE)
-        return net->config.learning_rate * net->multiplier;
+typedef struct {
+    double rate, damping;
+    curvature_tracker tracker; /* as it will be if the step goes ahead */
+} rate_choice;
+
+INLINE void choose_rate(const cmlp_network *net, const batch_tally *tally, double rows,
+                        rate_choice *choice) {
+    choice->tracker = net->curvature;
+    choice->rate = net->config.learning_rate * net->multiplier;
+    choice->damping = 1;
+    if (net->config.learning_rate != CMLP_AUTOMATIC_RATE) return;
     batch_squares mean = {tally->squares.input / rows, tally->squares.target / rows,
                           tally->squares.weight / rows};
-    track_curvature(net, tracker, batch_curvature(net, mean), rows);
-    return automatic_rate(net, tracker->level, rows) * net->multiplier;
+    double curvature = batch_curvature(net, mean);
+    track_curvature(net, &choice->tracker, curvature, rows);
+    choice->rate = automatic_rate(net, choice->tracker.level, rows) * net->multiplier;
+    choice->damping = outlier_damping(net, choice->tracker.level, curvature);
 }
 
 /* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
@@ -72,12 +81,6 @@ INLINE bool update(trainer *t, double rate, const bool single) {
     return true;
 }
 
-/* A step's rate, and what choosing it did to the tracker. */
-typedef struct {
-    double rate;
-    curvature_tracker tracker;
-} rate_choice;
-
 INLINE void record_step(cmlp_network *net, const rate_choice *choice, size_t rows) {
     count_update(net);
     net->curvature = choice->tracker;
@@ -90,6 +93,8 @@ INLINE cmlp_status commit(trainer *t, const batch_tally *tally, const rate_choic
                           size_t rows, const bool single) {
     cmlp_network *net = t->net;
     if (!is_safe(t, tally, (double)rows, choice->rate)) return CMLP_DIVERGED;
+    if (choice->damping != 1)
+        scale_gradient(&t->run.chunk, t->run.accumulating, (real)choice->damping);
     if (net->frozen < net->depth && !update(t, choice->rate, single)) return CMLP_DIVERGED;
     net->norms_known = false;
     record_step(net, choice, rows);
@@ -117,12 +122,12 @@ INLINE cmlp_status learn_sample(trainer *t, size_t position) {
     batch_tally tally = {0};
     tally_rows(&t->run, &tally, add_signal_squares(splat(0), p, net->frozen),
                add_delta_squares(splat(0), p, net->depth - 1), true);
-    rate_choice choice = {.tracker = net->curvature};
-    choice.rate = choose_rate(net, &tally, 1, &choice.tracker);
+    rate_choice choice;
+    choose_rate(net, &tally, 1, &choice);
 
     tally.delta = bound_deltas(net, tally.delta);
     bool sweeps = t->may_sweep && net->norms_known && choice.rate == net->rate_in_use &&
-                  !(p->data->x.starts && net->backlog.count);
+                  choice.damping == 1 && !(p->data->x.starts && net->backlog.count);
     if (!sweeps || !is_safe(t, &tally, 1, choice.rate))
         return finish_in_two_passes(t, tally, choice);
     net->norm_growth += reach(net) * sqrt(tally.signal * sum_lanes(sweep_and_update(net, p)));
@@ -133,8 +138,8 @@ INLINE cmlp_status learn_sample(trainer *t, size_t position) {
 OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
     batch_tally tally = {0};
     TRY(run_batch(&t->run, first, rows, &tally));
-    rate_choice choice = {.tracker = t->net->curvature};
-    choice.rate = choose_rate(t->net, &tally, (double)rows, &choice.tracker);
+    rate_choice choice;
+    choose_rate(t->net, &tally, (double)rows, &choice);
     return commit(t, &tally, &choice, rows, false);
 }
 

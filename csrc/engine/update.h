@@ -51,6 +51,16 @@ INLINE real clip_factor(const cmlp_network *net, double norm_squared) {
     return factor < 1 ? (real)factor : 1;
 }
 
+/* Scales a step's gradient: the stored one, or else the deltas that it will be made from. */
+OUTLINE void scale_gradient(const pass *p, bool stored, real factor) {
+    for (size_t l = p->net->frozen; l < p->net->depth; l++) {
+        const dense_layer *layer = &p->net->layers[l];
+        real *values = stored ? p->s->layers[l].gradient : p->s->layers[l].delta;
+        size_t count = (stored ? 1 + layer->inputs : p->rows) * layer->stride;
+        for (size_t i = 0; i < count; i += LANES) store(values + i, load(values + i) * factor);
+    }
+}
+
 /* ---- A batch that fits in a chunk: each tile of the gradient is applied as it is made ---- */
 
 OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g) {
@@ -59,16 +69,16 @@ OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g
 
 /* The columns of a band from `first` on, a tile at a time. */
 INLINE void update_by_tiles(const dense_layer *layer, band b, const product *g, const rule *by,
-                            size_t first) {
-    vec tile[TALL_TILE_ROWS * TILE_VECTORS];
+                            size_t first, real *tile) {
+
     for (size_t column = first; column < b.width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < b.count; row += count) {
             count = next_tile_rows(b.count - row, b.width - column);
             parameter_rows target = rows_of(layer, b.first + row, count);
             target.w += b.column + column, target.width = smaller(TILE_WIDTH, b.width - column);
 
-            multiply_tile(g, row, column, (real *)tile, count, target.width);
-            update_rows(by, target, (gradient_rows){&one, 0, (real *)tile, TILE_WIDTH});
+            multiply_tile(g, row, column, tile, count, target.width);
+            update_rows(by, target, (gradient_rows){&one, 0, tile, TILE_WIDTH});
         }
 }
 
@@ -100,7 +110,8 @@ OUTLINE void update_band(const batch_run *run, const pass *p, band b) {
     bool skipping = b.first && b.width >= NARROWEST_SKIP &&
                     g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
                     is_worth_skipping(g.a, g.a_step, g.depth, b.count);
-    update_by_tiles(layer, b, &g, by, skipping ? update_by_skipping(layer, b, &g, by) : 0);
+    update_by_tiles(layer, b, &g, by, skipping ? update_by_skipping(layer, b, &g, by) : 0,
+                    p->worker->tile);
 }
 
 static void update_stage(void *context, size_t share) {

@@ -34,17 +34,17 @@ INLINE with_slope cross_entropy_term(outcome o) {
 
 INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, o.z), o.z - o.y}; }
 
-/* X(name, traits that it needs of the output, traits that it refuses). A loss that needs a trait
- * is the default for outputs that have it; otherwise the first is. */
-#define LOSSES(X)                    \
-    X(squared_error, 0, 0)           \
-    X(cross_entropy, PROBABILITY, 0) \
-    X(absolute_error, 0, JOINT)      \
-    X(huber, 0, JOINT)               \
-    X(poisson, COUNT, 0)
+/* X(name, traits that it needs of the output, traits that it refuses, capped gradient). A loss that
+ * needs a trait is the default for outputs that have it; otherwise the first is. */
+#define LOSSES(X)                          \
+    X(squared_error, 0, 0, false)          \
+    X(cross_entropy, PROBABILITY, 0, true) \
+    X(absolute_error, 0, JOINT, true)      \
+    X(huber, 0, JOINT, true)               \
+    X(poisson, COUNT, 0, false)
 
 enum { LOSSES(AS_ID) };
-static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0}};
+static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0, false}};
 
 INLINE with_slope loss_term(int id, outcome o) {
 #define AS_LOSS_CASE(name, ...) \

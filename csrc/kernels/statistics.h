@@ -8,7 +8,8 @@ typedef struct {
     double *restrict minimum, *restrict maximum, *restrict previous;
 } statistics;
 
-/* Welford's update with weight 1 / min(count, window). Returns false if a variance overflows.
+/* Welford's update with weight 1 / min(count, window). It passes over NaN, and returns false if a
+ * variance overflows.
  *
  * With a finite window the extremes also relax towards x, but only when x has moved: a column
  * that goes quiet must keep its range, or its next change would be scaled without bound. */
@@ -19,9 +20,9 @@ INLINE bool observe(statistics s, const real *restrict values, size_t n, double 
     for (size_t i = 0; i < n; i++) {
         double x = values[i], count = s.count[i], mean = s.mean[i], previous = s.previous[i];
         double low = s.minimum[i], high = s.maximum[i], variance = s.variance[i];
-        x = x == skipped ? previous : x;
-        double seen = values[i] == skipped ? 0 : 1,
-               memory = count + 1 < window ? count + 1 : window;
+        bool absent = (x == skipped) | (x != x);
+        x = absent ? previous : x;
+        double seen = absent ? 0 : 1, memory = count + 1 < window ? count + 1 : window;
         double weight = seen / memory, shift = weight * (x - mean);
         double relax = x != previous ? forgetting : 0;
         relax = count == 0 ? 1 : relax;
