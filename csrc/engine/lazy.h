@@ -102,7 +102,9 @@ static void current_rows(const cmlp_network *net, const dense_layer *layer, patc
         go.v = net->slots ? go.w + layer->slot : go.w;
         go.new_w = new_w ? new_w + k * stride : NULL;
         go.new_v = new_v ? new_v + k * stride : NULL;
-        catch_up(&go);
+        /* Inputs that were never seen are at rest, and among sparse ones they are the most. */
+        bool may_rest = go.new_w == go.w && !go.steps && net->config.weight_decay == 0;
+        if (!may_rest || !all_zero(go.v, go.rows * go.stride)) catch_up(&go);
     }
 }
 

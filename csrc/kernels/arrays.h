@@ -79,6 +79,12 @@ INLINE bool all_finite(const real *x, size_t n) {
     return is_flawless(add_flaws((vec_bits){0}, x, n));
 }
 
+INLINE bool all_zero(const real *padded_x, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        if (nonzero_lanes(load(padded_x + i))) return false;
+    return true;
+}
+
 /* The index of the first infinity or NaN, or n. */
 INLINE size_t first_flaw(const real *x, size_t n) {
     size_t i = 0;
