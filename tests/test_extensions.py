@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import reference
-from toolchain import EXAMPLES, run, shared_library
+from toolchain import EXAMPLES, need, run, shared_library
 
 import cmlp
 
@@ -260,6 +260,7 @@ def with_numba(_):
 
 def test_cython_capsules(tmp_path, monkeypatch):
     pytest.importorskip("Cython")
+    need("cc")
     (tmp_path / "square.pyx").write_text(SQUARE_IN_CYTHON)
     build = [sys.executable, "-m", "Cython.Build.Cythonize", "--inplace", "square.pyx"]
     run(*build, cwd=tmp_path, env={"CFLAGS": "-O0"})

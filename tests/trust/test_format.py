@@ -110,7 +110,7 @@ def test_a_clock_at_its_limit_starts_again(isa, parse, load):
     model = parse(net)
     for layer in model.layers:
         ahead = CLOCK_LIMIT - 3 - int(layer.clock)
-        layer.clock += ahead
+        layer.clock[...] = CLOCK_LIMIT - 3
         layer.stamps += ahead
     old = load(model)
     X, y = make_data(net, 10, density=0.5, seed=1)
