@@ -14,7 +14,7 @@ from support import make_data, state
 import cmlp
 from trust.helpers import output_of, trained
 
-THREADED = (256, 256, 10)  # with 1,000 rows, enough work for the library to start threads
+THREADED = (700, 256, 10)  # in batches of 250, enough work for the library to start threads
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, affinity and /proc")
 
 
