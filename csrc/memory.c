@@ -1,5 +1,6 @@
-/* Aligned memory from the host's allocator, or else from calloc, whose pages cost nothing until
- * used. */
+/* Zeroed, aligned memory: from the host's allocator, or else from calloc or, for large blocks on
+ * Linux, in huge pages. The byte before a block says how far into its allocation it starts, and is
+ * 0 for huge pages. */
 #define _DEFAULT_SOURCE /* for madvise */
 #include <stdlib.h>
 #include <string.h>
@@ -7,45 +8,81 @@
 #include <sys/mman.h>
 #endif
 
-#include "network.h"
+#include "targets/targets.h"
 
-#define CACHE_LINE 64
-#define HUGE_PAGE ((size_t)2 << 20)
+/* A cache line, so that no vector straddles two. Without vectors, memory may be scarce. */
+#define ALIGNMENT (BASELINE_VECTOR_BYTES ? 64 : 8)
+
+#ifdef CMLP_NO_MALLOC
+#define HEAP_ALLOCATE(bytes) NULL
+#define HEAP_RELEASE(block) (void)(block)
+#else
+#define HEAP_ALLOCATE(bytes) calloc(1, bytes)
+#define HEAP_RELEASE(block) free(block)
+#endif
 
 static size_t round_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
 
-/* Huge pages spare sparse rows a TLB miss each, and spread a matrix evenly over the L2 cache. */
-static bool wants_huge_pages(const cmlp_host *host, uint64_t bytes) {
-#ifdef MADV_HUGEPAGE
-    return !host->allocate && bytes >= HUGE_PAGE / 4;
-#else
-    return (void)host, (void)bytes, false;
-#endif
+/* The first multiple of `unit` after `start`. */
+static unsigned char *next_boundary(unsigned char *start, size_t unit) {
+    return start + (unit - (uintptr_t)start % unit);
 }
+
+#if defined(MADV_HUGEPAGE) && !defined(CMLP_NO_MALLOC)
+/* Huge pages spare sparse rows a TLB miss each. One is resident as a whole or not at all, so a
+ * block gets only as many as it fills, and ordinary pages for the rest. */
+#define HUGE_PAGE ((size_t)2 << 20)
+
+/* Kept before the block. */
+typedef struct {
+    void *start;
+    size_t bytes;
+} mapping;
+
+static void *mapping_of(unsigned char *block) { return block - 2 * sizeof(mapping); }
+
+static void *map_huge_pages(size_t bytes) {
+    mapping whole = {.bytes = HUGE_PAGE + bytes};
+    whole.start = mmap(NULL, whole.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (whole.start == MAP_FAILED) return NULL;
+    unsigned char *block = next_boundary(whole.start, HUGE_PAGE);
+    madvise(whole.start, whole.bytes, MADV_NOHUGEPAGE); /* where they are the system's default */
+    madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    memcpy(mapping_of(block), &whole, sizeof whole);
+    return block;
+}
+
+static void unmap_huge_pages(unsigned char *block) {
+    const mapping *whole = mapping_of(block);
+    munmap(whole->start, whole->bytes);
+}
+#endif
 
 void *cmlp_allocate(const cmlp_host *host, uint64_t bytes) {
     if (bytes > SIZE_MAX / 2) return NULL;
-    size_t alignment = wants_huge_pages(host, bytes) ? HUGE_PAGE : CACHE_LINE;
-    size_t usable = round_up((size_t)bytes, alignment), total = sizeof(void *) + alignment + usable;
-    char *block = host->allocate ? host->allocate(total, host->state) : calloc(1, total);
-    if (!block) return NULL;
-
-    /* The block's own address is kept just before the aligned one. */
-    uintptr_t address = (uintptr_t)block;
-    char *aligned = block + (round_up(address + sizeof block, alignment) - address);
-    memcpy(aligned - sizeof block, &block, sizeof block);
-#ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE) madvise(aligned, usable, MADV_HUGEPAGE);
+#ifdef HUGE_PAGE
+    if (!host->allocate && bytes >= HUGE_PAGE) return map_huge_pages((size_t)bytes);
 #endif
-    return host->allocate ? memset(aligned, 0, (size_t)bytes) : aligned;
+    size_t total = ALIGNMENT + round_up((size_t)bytes, ALIGNMENT);
+    unsigned char *start =
+        host->allocate ? host->allocate(total, host->state) : HEAP_ALLOCATE(total);
+    if (!start) return NULL;
+    unsigned char *block = next_boundary(start, ALIGNMENT);
+    block[-1] = (unsigned char)(block - start);
+    return host->allocate ? memset(block, 0, (size_t)bytes) : block;
 }
 
 void cmlp_release(const cmlp_host *host, void *memory) {
-    if (!memory) return;
-    void *block;
-    memcpy(&block, (char *)memory - sizeof block, sizeof block);
+    unsigned char *block = memory;
+    if (!block) return;
+#ifdef HUGE_PAGE
+    if (!block[-1]) {
+        unmap_huge_pages(block);
+        return;
+    }
+#endif
     if (!host->allocate)
-        free(block);
+        HEAP_RELEASE(block - block[-1]);
     else if (host->release)
-        host->release(block, host->state);
+        host->release(block - block[-1], host->state);
 }

@@ -28,15 +28,17 @@ void cmlp_run_job(cmlp_team *team, size_t workers, team_job *job, void *context)
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "cpu_quota.h"
 #include "threads_os.h"
 
 #define SPINS_BEFORE_YIELDING 4096
 
 enum { DONE, OPEN, CLAIMED, DISMISSED };
 
-/* A cache line for each helper. The job is written only while DONE, and read only once CLAIMED. */
+/* The job is written only while DONE, and read only once CLAIMED. */
 typedef struct {
-    _Alignas(64) atomic_int state;
+    char gap[64]; /* so that no two helpers wait on one cache line */
+    atomic_int state;
     team_job *job;
     void *context;
     size_t share;
@@ -49,14 +51,15 @@ struct cmlp_team {
     helper helpers[];
 };
 
+static size_t at_most(size_t limit, size_t count) { return count < limit ? count : limit; }
+
 size_t cmlp_available_workers(size_t threads) {
     if (!threads) {
         const char *text = getenv("OMP_NUM_THREADS");
         long number = text ? strtol(text, NULL, 10) : 0;
         threads = number > 0 ? (size_t)number : SIZE_MAX;
     }
-    size_t cpus = usable_cpus();
-    return threads < cpus ? threads : cpus;
+    return threads == 1 ? 1 : at_most(cpu_quota(), at_most(usable_cpus(), threads));
 }
 
 static void wait_a_little(unsigned *spins) {
