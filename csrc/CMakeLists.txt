@@ -8,12 +8,14 @@ project(cmlp VERSION ${version} DESCRIPTION "Multi-layer perceptrons for the CPU
 option(CMLP_NO_THREADS "Leave out threads" OFF)
 option(CMLP_NO_FILES "Leave out cmlp_save and cmlp_load" OFF)
 option(CMLP_NO_FLOAT64 "Leave out float64 networks" OFF)
+option(CMLP_NO_MALLOC "Leave out malloc: networks need a host's allocator" OFF)
 option(CMLP_SCALAR "Use no vector instructions" ${MSVC})
 option(CMLP_INSTALL "Install cmlp" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c targets/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/CMakeFiles/") # of a build folder inside this one
 add_library(cmlp ${sources}) # shared if BUILD_SHARED_LIBS
 add_library(cmlp::cmlp ALIAS cmlp)
 set_target_properties(cmlp PROPERTIES
@@ -49,9 +51,11 @@ if(NOT CMLP_NO_THREADS)
     find_package(Threads REQUIRED)
     target_link_libraries(cmlp PRIVATE Threads::Threads)
     string(APPEND pc_dependencies " ${CMAKE_THREAD_LIBS_INIT}")
+    # For <stdatomic.h>, from Visual Studio 2022 17.5.
+    target_compile_options(cmlp PRIVATE $<$<C_COMPILER_ID:MSVC>:/experimental:c11atomics>)
 endif()
 
-foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_SCALAR)
+foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_NO_MALLOC CMLP_SCALAR)
     if(${switch})
         target_compile_definitions(cmlp PUBLIC ${switch})
         string(APPEND pc_definitions " -D${switch}")

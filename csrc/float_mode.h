@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#if defined(__x86_64__) || defined(_M_X64)
+#if defined(__SSE2_MATH__) || defined(_M_X64)
 #include <xmmintrin.h>
 #define FLUSHING_MODE 0x9FC0 /* flush inputs and results, round to nearest, trap nothing */
 static inline uint64_t float_mode(void) { return _mm_getcsr(); }
@@ -19,7 +19,13 @@ static inline uint64_t float_mode(void) {
 static inline void set_float_mode(uint64_t mode) {
     __asm__ volatile("msr fpcr, %0" ::"r"(mode) : "memory");
 }
-#else
+#elif defined(__arm__) && defined(__ARM_FP) && (defined(__GNUC__) || defined(__clang__))
+/* FPSCR's other bits stay as they are: on Armv8.1-M, some of them control loops. */
+#define ROUNDING_AND_TRAPS 0x00C09F00u
+#define FLUSHING_MODE ((float_mode() & ~ROUNDING_AND_TRAPS) | 1 << 24)
+static inline uint64_t float_mode(void) { return __builtin_arm_get_fpscr(); }
+static inline void set_float_mode(uint64_t mode) { __builtin_arm_set_fpscr((unsigned)mode); }
+#else /* no such mode, as in WebAssembly or with floats in software */
 #define FLUSHING_MODE 0
 static inline uint64_t float_mode(void) { return 0; }
 static inline void set_float_mode(uint64_t mode) { (void)mode; }

@@ -5,6 +5,7 @@ Builds are slow, so there is one per test, and only one of them has vector instr
 
 import pickle
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -12,10 +13,12 @@ from toolchain import CORTEX_M4, CSRC, EXAMPLES, WARNINGS, need, run, symbols
 
 import cmlp
 
-SOURCES = [*CSRC.glob("*.c"), *CSRC.glob("targets/*.c")]
+SOURCES = sorted(CSRC.rglob("*.c"))
 DECLARED = set(re.findall(r"^CMLP_API [^(;]*?(\w+)\(", (CSRC / "cmlp.h").read_text(), re.M))
 QUICK = ["-DCMLP_SCALAR=ON", "-DCMAKE_BUILD_TYPE=Debug"]
-BARE = ["-DCMLP_NO_THREADS", "-DCMLP_NO_FILES", "-DCMLP_NO_FLOAT64"]
+BARE = ["-DCMLP_NO_THREADS", "-DCMLP_NO_FILES", "-DCMLP_NO_FLOAT64", "-DCMLP_NO_MALLOC"]
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="expects ELF's file and symbol names")
 
 
 def cmake(source, folder, *options, target="all"):
@@ -69,10 +72,11 @@ def check_resuming_in_c(program, folder, dtype):
 
 def test_one_cc_command(tmp_path):
     run("cc", "-DCMLP_SCALAR", "-I", CSRC, EXAMPLES / "c/xor.c", *SOURCES, "-lm", "-pthread",
-        cwd=tmp_path)  # fmt: skip
-    check_xor(tmp_path / "a.out", tmp_path)
+        "-o", "xor", cwd=tmp_path)  # fmt: skip
+    check_xor(tmp_path / "xor", tmp_path)
 
 
+@linux
 def test_installed_static_library(tmp_path):
     need("cmake", "c++", "pkg-config")
     prefix = install(tmp_path, "-DCMAKE_BUILD_TYPE=Quick", "-DCMAKE_C_FLAGS=-Og")
@@ -88,6 +92,7 @@ def test_installed_static_library(tmp_path):
     check_pkg_config(prefix, tmp_path)
 
 
+@linux
 def test_installed_shared_library(tmp_path):
     need("cmake", "c++", "pkg-config")
     prefix = install(tmp_path, "-DBUILD_SHARED_LIBS=ON", *QUICK)
@@ -101,12 +106,14 @@ def test_installed_shared_library(tmp_path):
     check_pkg_config(prefix, tmp_path)
 
 
+@linux
 @pytest.mark.parametrize(
     ("switch", "gone"),
     [
         ("CMLP_NO_THREADS", "pthread_create"),
         ("CMLP_NO_FILES", "cmlp_save"),
         ("CMLP_NO_FLOAT64", "cmlp_baseline_f64"),
+        ("CMLP_NO_MALLOC", "calloc"),
     ],
 )
 def test_add_subdirectory_without_a_feature(switch, gone, tmp_path):
@@ -114,14 +121,14 @@ def test_add_subdirectory_without_a_feature(switch, gone, tmp_path):
     options = [f"-DCMLP_SOURCES={CSRC}", f"-D{switch}=ON", *QUICK]
     programs = build_examples(tmp_path, *options, target="arena")
     run(programs / "arena")
-    optional = {"pthread_create", "cmlp_save", "cmlp_baseline_f64"}
+    optional = {"pthread_create", "cmlp_save", "cmlp_baseline_f64", "calloc"}
     assert optional - symbols(programs / "cmlp/libcmlp.a") == {gone}
 
 
 def build_arena_for_arm(folder, *flags):
     run("arm-none-eabi-gcc", "-std=c11", "-Os", *WARNINGS, *BARE, *flags, "-I", CSRC,
-        EXAMPLES / "c/arena.c", *SOURCES, "-lm", cwd=folder)  # fmt: skip
-    return folder / "a.out"
+        EXAMPLES / "c/arena.c", *SOURCES, "-lm", "-o", "arena.elf", cwd=folder)  # fmt: skip
+    return folder / "arena.elf"
 
 
 def test_the_arena_links_for_a_microcontroller(tmp_path):
@@ -129,12 +136,35 @@ def test_the_arena_links_for_a_microcontroller(tmp_path):
     program = build_arena_for_arm(tmp_path, *CORTEX_M4, *flags, "-Wl,--gc-sections")
     linked = symbols(program, nm="arm-none-eabi-nm")
     assert "cmlp_step" in linked
-    assert not linked & {"_open", "_write", "_read"}
+    assert not linked & {"_open", "_write", "_read", "_sbrk", "_malloc_r", "_free_r"}
 
 
 def test_the_arena_learns_on_32_bit_arm(tmp_path):
     need("qemu-arm")
     run("qemu-arm", build_arena_for_arm(tmp_path, "-mcpu=cortex-a7", "--specs=rdimon.specs"))
+
+
+FLUSHING = """
+    #include "float_mode.h"
+    static volatile float subnormal = 1e-40f, one = 1, product;
+    static __attribute__((noinline)) int survives(void) { return (product = subnormal * one) > 0; }
+    int main(void) {
+        uint64_t callers = start_flushing();
+        int inside = survives();
+        set_float_mode(callers);
+        return inside || !survives();
+    }
+"""
+
+
+@pytest.mark.parametrize("cpu", ["cortex-a7", "cortex-m4"])
+def test_subnormals_are_flushed_on_32_bit_arm(cpu, tmp_path):
+    """With no C library, QEMU can run either CPU's code as a Linux program."""
+    start = 'void _start(void) { __asm__("mov r0, %0; mov r7, #1; svc 0" :: "r"(main())); }'
+    run("arm-none-eabi-gcc", "-O2", f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=hard", "-nostdlib",
+        "-I", CSRC, "-x", "c", "-", "-o", "flush.elf", stdin=FLUSHING + start,
+        cwd=tmp_path)  # fmt: skip
+    run("qemu-arm", tmp_path / "flush.elf")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,8 @@ jobs:
           python-version: "3.13"
       - run: python -m pip install "cibuildwheel~=4.4"
       - run: python -m cibuildwheel --output-dir wheelhouse
+        env:
+          MACOSX_DEPLOYMENT_TARGET: "11.0" # the default on Intel, 10.9, lacks parts of C11
       - run: python .ci/check_wheel.py wheelhouse/*.whl
       - uses: actions/upload-artifact@v4
         with:
