@@ -1,4 +1,4 @@
-"""Builds the extension modules, with the C library inside `_core`. See also pyproject.toml."""
+"""Builds the extension modules, with the C library inside `_core.model`."""
 
 import os
 import shutil
@@ -65,8 +65,8 @@ class BuildExtensions(build_ext):
 
 def module(name: str, c_files: Sequence[str] = (), headers: Sequence[str] = ()) -> Extension:
     return Extension(
-        f"cmlp.{name}",
-        sources=[f"cmlp/{name}.pyx", *c_files],
+        f"cmlp._core.{name}",
+        sources=[f"cmlp/_core/{name}.pyx", *c_files],
         depends=[*headers],
         include_dirs=["csrc", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
@@ -77,9 +77,16 @@ def library_files(pattern: str) -> list[str]:
     return sorted(path.as_posix() for path in Path("csrc").rglob(pattern))
 
 
-modules = [module("_core", library_files("*.c"), library_files("*.h")), module("_stream")]
+modules = [
+    module("model", library_files("*.c"), library_files("*.h")),
+    *(
+        module(name, headers=["csrc/cmlp.h", "csrc/cmlp_python.h"])
+        for name in ("calls", "config", "errors", "stream", "turns", "views")
+    ),
+]
+directives = {"binding": False, "autotestdict": False, "freethreading_compatible": True}
 
 setup(
-    ext_modules=cythonize(modules, build_dir="build/cython"),
+    ext_modules=cythonize(modules, build_dir="build/cython", compiler_directives=directives),
     cmdclass={"build_ext": BuildExtensions},
 )

@@ -6,7 +6,10 @@ from zipfile import ZipFile
 
 ROOT = Path(__file__).parents[1]
 MOST_BYTES = 1_500_000
-SHIPPED = {"cmlp": ["*.py", "*.pyi", "*.pxd", "py.typed"], "csrc": ["*.c", "*.h", "CMakeLists.txt"]}
+SHIPPED = {
+    "cmlp": ["**/*.py", "**/*.pyi", "*.pxd", "py.typed"],
+    "csrc": ["**/*.[ch]", "CMakeLists.txt"],
+}
 
 
 def expected_files() -> set[str]:
@@ -14,7 +17,7 @@ def expected_files() -> set[str]:
         Path("cmlp", path.relative_to(ROOT)).as_posix().replace("cmlp/cmlp/", "cmlp/")
         for folder, patterns in SHIPPED.items()
         for pattern in patterns
-        for path in (ROOT / folder).rglob(pattern)
+        for path in (ROOT / folder).glob(pattern)
     }
 
 

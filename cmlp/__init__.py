@@ -1,27 +1,19 @@
 """Fast multi-layer perceptrons for the CPU, above all one sample at a time."""
 
 import importlib
-from importlib.util import find_spec
+import sys
 from types import ModuleType
 
-if find_spec("cmlp._core") is None:
-    # In the repository's root, this source folder hides the installed package. Borrow its build.
-    from pkgutil import extend_path
-
-    __path__ = extend_path(__path__, __name__)
-    if find_spec("cmlp._core") is None:
-        raise ImportError("cmlp's extension module is not built: run `pip install .` first")
-
 from cmlp import _core
+from cmlp._base.checks import DivergenceError
 from cmlp._build_info import get_include, show_config
-from cmlp._checks import DivergenceError
 from cmlp._constructors import from_dnf, from_piecewise_linear
-from cmlp._extensions import Activation, Loss, Optimizer
-from cmlp._history import History
 from cmlp._network import Network, load
-from cmlp._optimizers import SGD, Adam
-from cmlp._scaler import Scaler
-from cmlp._schedules import CosineDecay, PlateauDecay, StepDecay
+from cmlp._settings.extensions import Activation, Loss, Optimizer
+from cmlp._settings.optimizers import SGD, Adam
+from cmlp._state.scaler import Scaler
+from cmlp._training.history import History
+from cmlp._training.schedules import CosineDecay, PlateauDecay, StepDecay
 
 __version__ = _core.version()
 
@@ -44,6 +36,13 @@ __all__ = [
     "load",
     "show_config",
 ]
+
+# Pickles of 0.1.0 name these modules by where they were then.
+for _module in (
+    *("_settings.extensions", "_settings.optimizers", "_state.scaler"),
+    *("_training.history", "_training.schedules"),
+):
+    sys.modules[f"cmlp._{_module.partition('.')[2]}"] = sys.modules[f"cmlp.{_module}"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -5,11 +5,12 @@ import os
 import numpy as np
 
 from cmlp import _core
+from cmlp._core import model
 
 
 def get_include() -> str:
     """The folder that holds `cmlp.h` and the C sources."""
-    package = os.path.dirname(_core.__file__)
+    package = os.path.dirname(os.path.dirname(model.__file__))
     in_wheel, in_checkout = (os.path.join(at, "csrc") for at in (package, os.path.dirname(package)))
     return in_wheel if os.path.isdir(in_wheel) else in_checkout
 
@@ -19,4 +20,4 @@ def show_config() -> None:
     print(f"cmlp {_core.version()}, NumPy {np.__version__}")
     print(f"instruction set: {_core.instruction_set()}")
     print(f"threads: up to {_core.default_threads()}")
-    print(f"extension module: {_core.__file__}")
+    print(f"extension module: {model.__file__}")

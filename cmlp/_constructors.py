@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmlp._arrays import as_real_array
-from cmlp._checks import integer, number
+from cmlp._base.arrays import as_real_array
+from cmlp._base.checks import integer, number
 from cmlp._network import Network
-from cmlp._optimizers import Adam
+from cmlp._settings.optimizers import Adam
 
 if TYPE_CHECKING:
-    from cmlp._typing import Data
+    from cmlp._base.types import Data
 
 MOST_VARIABLES = 2**28
 

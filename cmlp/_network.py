@@ -5,28 +5,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
-
-from cmlp import _fit, _flat, _pretrain, _settings
-from cmlp._checks import flag, integer, number, optional_number
-from cmlp._core import Core
-from cmlp._extensions import Activation, Extension, Loss, Optimizer
-from cmlp._history import History
-from cmlp._optimizers import SGD, Adam
-from cmlp._scaler import Scaler
+from cmlp._base import frames
+from cmlp._base.checks import flag, integer
+from cmlp._settings import config
+from cmlp._settings.extensions import Activation, Extension, Loss, Optimizer
+from cmlp._settings.optimizers import SGD, Adam
+from cmlp._state.flat import split
+from cmlp._state.readable import ReadableNetwork
+from cmlp._training.fit import Schedule, fit
+from cmlp._training.history import History
+from cmlp._training.pretrain import pretrain
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from cmlp._typing import Array, Data
+    from cmlp._base.types import Array, Data
 
     Arrays = tuple[Array, ...]
     Path = str | os.PathLike[str]
 
 
-class Network(Core):
+class Network(ReadableNetwork):
     """A multi-layer perceptron.
 
     Args:
@@ -75,7 +77,7 @@ class Network(Core):
         seed: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self._create(_settings.flatten(sizes, locals()))
+        self._create(config.flatten(sizes, locals()))
 
     def __repr__(self) -> str:
         shown = [f", {k}={v!r}" for k, v in self.settings.items() if v != _DEFAULTS[k]]
@@ -103,16 +105,18 @@ class Network(Core):
         sample_weight: Data | None = None,
         validation: float | tuple[Data, ...] | None = None,
         patience: int | None = None,
-        schedule: _fit.Schedule | None = None,
+        schedule: Schedule | None = None,
         callback: Callable[[Network, History], object] | None = None,
         progress: bool | None = None,
     ) -> History:
         """Train for some epochs, going on from the present state.
 
         Args:
-            X: The inputs, one row per sample. They are read in place, never copied.
+            X: The inputs, one row per sample. An array is read in place, never copied.
             y: The targets: one value per output or, for softmax, a class index.
             epochs: By default enough for 5,000 updates and 160,000 samples, but from 10 to 2,000.
+                With `patience`, it goes on beyond that for as long as the loss falls by a
+                thousandth within that many epochs.
             batch_size: 1 is online, and `"full"` is batch descent.
             shuffle: Whether each epoch takes the rows in a new order.
             sample_weight: One per row or, except with softmax, one per output.
@@ -126,7 +130,7 @@ class Network(Core):
             progress: Whether to show a bar (needs tqdm). By default, only once a run in a terminal
                 or notebook has taken a second.
         """
-        return _fit.fit(
+        return fit(
             self,
             self._dataset(X, y, sample_weight, True),
             epochs=epochs,
@@ -138,6 +142,10 @@ class Network(Core):
             callback=callback,
             progress=progress,
         )
+
+    def check(self, X: Data, y: Data, *, sample_weight: Data | None = None) -> None:
+        """Raise the error that training on this data would be refused with, if any."""
+        self._dataset(X, y, sample_weight, True)
 
     def pretrain(
         self,
@@ -162,12 +170,13 @@ class Network(Core):
         Returns:
             For each layer, the reconstruction loss of each epoch.
         """
-        return _pretrain.pretrain(self, X, epochs, batch_size, noise, learning_rate)
+        return pretrain(self, Network, X, epochs, batch_size, noise, learning_rate)
 
     def grow(self, inputs: int = 0, outputs: int = 0) -> None:
         """Append inputs and outputs with zero weights, keeping all that was learned.
 
         A frozen scaler that gains columns goes back to running, so that it learns those too.
+        New inputs have no names until a data frame brings them.
         """
         self._grow(integer("inputs", inputs, 0), integer("outputs", outputs, 0))
 
@@ -196,137 +205,23 @@ class Network(Core):
         self, X: Data, y: Data, *, sample_weight: Data | None = None, flat: bool = False
     ) -> tuple[Arrays, Arrays] | Array:
         """The gradient of `loss`: `(weight_grads, bias_grads)`, or if `flat` like `parameters`."""
-        gradient = self._evaluate(self._dataset(X, y, sample_weight, False), True)[1]
-        return gradient if flag("flat", flat) else _flat.split(gradient, self.sizes)
+        gradient = self.loss_and_gradient(X, y, sample_weight=sample_weight)[1]
+        return gradient if flag("flat", flat) else split(gradient, self.sizes)
+
+    def loss_and_gradient(
+        self, X: Data, y: Data, *, sample_weight: Data | None = None
+    ) -> tuple[float, Array]:
+        """`loss` and its flat gradient from one pass, as `scipy.optimize.minimize` takes them."""
+        return self._evaluate(self._dataset(X, y, sample_weight, False), True)
 
     def input_gradient(self, X: Data, output: int = 0) -> Array:
         """How one output changes with each input, in your units. Shaped like a dense `X`."""
         outputs = self.sizes[-1]
-        return self._input_gradient(X, integer("output", output, -outputs, outputs - 1) % outputs)
-
-    # ---- State
-
-    @property
-    def parameters(self) -> Array:
-        """A read-only copy of all parameters: layer by layer, W by rows, then b.
-
-        Assigning to this, `weights` or `biases` checks and writes, and keeps the optimizer's state.
-        """
-        return _flat.read_only(self._get_flat())
-
-    @parameters.setter
-    def parameters(self, flat: Data) -> None:
-        self._set_flat(flat)
-
-    @property
-    def weights(self) -> Arrays:
-        """Read-only copies of each layer's `(out, in)` matrix."""
-        return _flat.split(self.parameters, self.sizes)[0]
-
-    @weights.setter
-    def weights(self, arrays: Sequence[Data]) -> None:
-        self._assign(0, arrays, "weights")
-
-    @property
-    def biases(self) -> Arrays:
-        """Read-only copies of each layer's `(out,)` vector."""
-        return _flat.split(self.parameters, self.sizes)[1]
-
-    @biases.setter
-    def biases(self, arrays: Sequence[Data]) -> None:
-        self._assign(1, arrays, "biases")
-
-    def _assign(self, part: int, arrays: Sequence[Data], name: str) -> None:
-        flat = self._get_flat()
-        _flat.assign(_flat.split(flat, self.sizes)[part], arrays, name)
-        self._set_flat(flat)
-
-    @property
-    def optimizer_state(self) -> dict[str, Array]:
-        """Read-only copies, each like `parameters`: SGD's `"velocity"`, Adam's `"first_moment"`
-        and `"second_moment"`, or an extension's `"slot_0"` and so on."""
-        described = self._describe()
-        builtin = {"sgd": ["velocity"], "adam": ["first_moment", "second_moment"]}
-        slots = range(described["slots"])
-        names = builtin.get(described["optimizer"], [f"slot_{slot}" for slot in slots])
-        return {names[slot]: _flat.read_only(self._get_flat(slot)) for slot in slots}
-
-    @property
-    def learning_rate(self) -> float | None:
-        """The last rate used or assigned; `None` until an automatic rate is first chosen.
-
-        Assigning a number fixes it, and assigning `None` makes SGD's automatic again.
-        """
-        return self._describe()["last_rate"]
-
-    @learning_rate.setter
-    def learning_rate(self, rate: float | None) -> None:
-        self._set_learning_rate(optional_number("learning_rate", rate))
-
-    @property
-    def weight_decay(self) -> float:
-        """Settable between any two steps."""
-        return self._describe()["weight_decay"]
-
-    @weight_decay.setter
-    def weight_decay(self, decay: float) -> None:
-        self._set_weight_decay(number("weight_decay", decay))
-
-    @property
-    def frozen_layers(self) -> int:
-        """How many layers, from the first, get no update at all. Settable between any two steps."""
-        return self._describe()["frozen_layers"]
-
-    @frozen_layers.setter
-    def frozen_layers(self, count: int) -> None:
-        self._set_frozen_layers(integer("frozen_layers", count, 0, len(self.sizes) - 1))
-
-    @property
-    def scaler(self) -> Scaler | None:
-        """A snapshot of the inputs' scaler, if there is one."""
-        described = self._describe_scaler(False)
-        return None if described is None else Scaler(**described)
-
-    @property
-    def target_scaler(self) -> Scaler | None:
-        """A snapshot of the targets' scaler, if there is one."""
-        described = self._describe_scaler(True)
-        return None if described is None else Scaler(**described)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """The inputs, then the units of each layer."""
-        return self._describe()["sizes"]
-
-    @property
-    def activations(self) -> tuple[str, ...]:
-        """The name of each layer's activation, the output's last."""
-        return self._describe()["activations"]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The keyword arguments for a new, untrained network like this one."""
-        return _settings.unflatten(self._describe(), self._extensions)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The precision of the parameters and of all results."""
-        return np.dtype(self._describe()["dtype"])
-
-    @property
-    def seed(self) -> int:
-        """The seed that was given, or else the one that was drawn."""
-        return self._describe()["seed"]
-
-    @property
-    def samples(self) -> int:
-        """How many rows have been trained on, counting repeats."""
-        return self._describe()["samples"]
-
-    @property
-    def epochs(self) -> int:
-        """How many epochs `fit` has completed, over all calls."""
-        return self._describe()["epochs"]
+        slopes = self._input_gradient(X, integer("output", output, -outputs, outputs - 1) % outputs)
+        order = frames.match(X, self._get_names(), slopes.shape[-1])[1]
+        if order:  # back to the order of the frame's own columns
+            slopes[..., order] = slopes.copy()
+        return slopes
 
     # ---- Saving and exporting
 
@@ -335,34 +230,53 @@ class Network(Core):
         self._save(os.fsdecode(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self._to_bytes(), self._extensions), vars(self) or None
+        saved = type(self), self._to_bytes(), self._extensions, self._get_names()
+        return _rebuild, saved, self.__getstate__()
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes or {})
+        for name, value in slots.items():
+            setattr(self, name, value)
+        # In 0.1.0 this name was free for an attribute of the user's, which the property now hides.
+        if "feature_names" in vars(self):
+            with suppress(TypeError, ValueError):
+                self.feature_names = vars(self)["feature_names"]
+                del vars(self)["feature_names"]
 
     def export_c(self, path: Path, name: str) -> None:
-        """Write one C99 file that defines `void NAME_predict(const float *x, float *y)`.
+        """Write a C99 file that defines `void NAME_predict(const float *x, float *y)`.
 
-        It holds the weights and scalers, and needs only `<math.h>`. For float64, it takes `double`.
+        It holds the weights and scalers, and needs only `<math.h>`. A header is written beside it.
+        For float64 it takes `double`, and so does `x` if a column needs that, as timestamps do.
         """
-        from cmlp._export_c import export_c
+        from cmlp._export.c import export_c
+        from cmlp._export.snapshot import take_snapshot
 
-        export_c(self, path, name)
+        export_c(take_snapshot(self), os.fsdecode(path), name)
 
     def export_onnx(self, path: Path) -> None:
         """Write an ONNX graph of `predict`, scalers included. Needs the onnx package."""
-        from cmlp._export_onnx import export_onnx
+        from cmlp._export.onnx import export_onnx
+        from cmlp._export.snapshot import take_snapshot
 
-        export_onnx(self, path)
+        export_onnx(take_snapshot(self), os.fsdecode(path))
 
 
 _DEFAULTS = {**(Network.__init__.__kwdefaults__ or {}), "optimizer": SGD()}
-_FIXED_SETTINGS = {*_DEFAULTS, *vars(SGD()), *vars(Adam())} - {"learning_rate", "weight_decay"}
+_FIXED_SETTINGS = {*_DEFAULTS, *config.OF_OPTIMIZERS} - {"learning_rate", "weight_decay"}
 
 
 def _rebuild(
-    kind: type[Network], source: bytes | str, extensions: tuple[Extension, ...]
+    kind: type[Network],
+    source: bytes | str,
+    extensions: tuple[Extension, ...],
+    names: frames.Names = (),
 ) -> Network:
     """Pickles name this function, so it cannot move."""
     network = kind.__new__(kind)
     network._load(source, extensions)
+    network._set_names(names)
     return network
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import abc
+import sys
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmlp._checks import integer, require
-from cmlp._extensions import Activation, Loss, Optimizer
+from cmlp._base.checks import integer, require
+from cmlp._core import stream
 from cmlp._network import Network
-from cmlp._optimizers import SGD, Adam
-from cmlp._stream import Stream
+from cmlp._settings.extensions import Activation, Loss, Optimizer
+from cmlp._settings.optimizers import SGD, Adam
 
 if TYPE_CHECKING:
     from river import base
@@ -23,6 +24,7 @@ else:
     base = require("river.base", "river")
 
 __all__ = ["Classifier", "Regressor"]
+sys.modules["cmlp._stream"] = stream  # as pickles of 0.1.0 name it
 
 _OPTIMIZER = Adam(0.005, beta1=0.5, beta2=0.99)
 _BIAS_RANGE = 2.0
@@ -65,7 +67,7 @@ class _Estimator(base.Estimator):
 
         self._labels: dict[ClfTarget, int] = {}  # a classifier's output for each
         self._seed = self._new_network(1, 2, seed).seed  # This also checks the settings.
-        self._stream = Stream(
+        self._stream = stream.Stream(
             window=self.window,
             replay=self.replay,
             replay_weight=_ADAM_REPLAY_WEIGHT if isinstance(optimizer, Adam | None) else 1.0,
@@ -76,7 +78,8 @@ class _Estimator(base.Estimator):
     @property
     def network(self) -> Network | None:
         """The network itself, or `None` before the first sample."""
-        return self._stream.network
+        network: Network | None = self._stream.network
+        return network
 
     @property
     def columns(self) -> dict[Hashable, int]:

@@ -5,10 +5,12 @@
     gradient   g = (1/B) sum_i weight_i * d_l,i z_(l-1),i^T  +  weight_decay * w
     momentum   v = momentum * v + g;   w = w - learning_rate * v
 
-`Reference(net)` is the twin of an untrained `cmlp.Network`. Its data is always 2-D and dense.
+`Reference(net)` is the twin of an untrained `cmlp.Network`. Its data is always dense rows.
+The formulas above are a dense layer's: reference_layers.py has each kind.
 """
 
 import numpy as np
+from reference_layers import kinds_for
 
 import cmlp
 
@@ -112,14 +114,16 @@ class Reference:
     def __init__(self, net):
         vars(self).update({name: net.settings[name] for name in SETTINGS})
         self.loss_name, self.activations = net.settings["loss"], net.activations
-        self.dropout = np.broadcast_to(net.settings["dropout"], len(net.sizes) - 2)
+        self.kinds = kinds_for(net.sizes)
+        trainable = np.array([kind.has_parameters for kind in self.kinds])
+        self.dropout = trainable[:-1] * np.asarray(net.settings["dropout"])
         self.learning_rate, self.frozen_layers, self.samples = net.learning_rate, 0, 0
         self.scaler = Scaler(net.settings["scale"])
         self.target_scaler = Scaler("standard" if net.settings["scale_targets"] else None)
-        # Each layer is one matrix [W b], which acts on [z 1].
-        self.layers = [
-            np.c_[W, b].astype(float) for W, b in zip(net.weights, net.biases, strict=True)
-        ]
+        # Each layer is one matrix [W b], which acts on [z 1]. A pool's has no rows.
+        pairs = zip(net.weights, net.biases, strict=True)
+        matrices = (np.c_[W.reshape(len(b), -1), b].astype(float) for W, b in pairs)
+        self.layers = [next(matrices) if has else np.zeros((0, 1)) for has in trainable]
         self.reset_optimizer()
 
     def reset_optimizer(self):
@@ -133,18 +137,22 @@ class Reference:
 
     def forward(self, x, masks=None):
         """Each layer's a, and each z from the inputs on."""
-        a, z = [], [self.scaler(np.asarray(x, float))]
+        a, z = [], [self.scaler(flat(x))]
         for i, (w, name) in enumerate(zip(self.layers, self.activations, strict=True)):
-            a.append(with_ones(z[-1]) @ w.T)
+            a.append(self.kinds[i].forward(w, z[-1]))
             z.append(ACTIVATIONS[name](a[-1])[0] * (masks or {}).get(i, 1))
         return a, z
 
-    def backward(self, a, last_delta, masks=None):
-        deltas = [last_delta]
-        for i in reversed(range(len(a) - 1)):
-            by_z = deltas[0] @ self.layers[i + 1][:, :-1] * (masks or {}).get(i, 1)
-            deltas.insert(0, through(self.activations[i], a[i], by_z))
-        return deltas
+    def backward(self, a, z, delta, masks=None):
+        """From the last delta: each layer's gradient, and that of the scaled inputs."""
+        gradients = [None] * len(a)
+        for i in reversed(range(len(a))):
+            gradients[i], by_z = self.kinds[i].backward(self.layers[i], z[i], delta)
+            if i:
+                delta = through(
+                    self.activations[i - 1], a[i - 1], by_z * (masks or {}).get(i - 1, 1)
+                )
+        return gradients, by_z
 
     def predict(self, x):
         return self.forward(x)[1][-1] / self.target_scaler.factor + self.target_scaler.shift
@@ -152,8 +160,8 @@ class Reference:
     def input_gradient(self, x, output):
         a, z = self.forward(x)
         by_z = (np.arange(z[-1].shape[1]) == output) / self.target_scaler.factor
-        first_delta = self.backward(a, through(self.activations[-1], a[-1], by_z))[0]
-        return first_delta @ self.layers[0][:, :-1] * self.scaler.factor
+        delta = through(self.activations[-1], a[-1], by_z)
+        return self.backward(a, z, delta)[1] * self.scaler.factor
 
     def targets(self, y):
         y, outputs = np.asarray(y, float).reshape(len(y), -1), len(self.layers[-1])
@@ -170,11 +178,10 @@ class Reference:
         else:
             losses, delta = LIKELIHOODS[output](a[-1], y), z[-1] - y
         share = (1 if sample_weight is None else np.reshape(sample_weight, (len(y), -1))) / len(y)
-        deltas = self.backward(a, share * delta, masks)
-        return np.sum(share * losses), [d.T @ with_ones(z[i]) for i, d in enumerate(deltas)]
+        return np.sum(share * losses), self.backward(a, z, share * delta, masks)[0]
 
     def step(self, x, y, sample_weight=None):
-        self.scaler.observe(np.asarray(x, float))
+        self.scaler.observe(flat(x))
         self.target_scaler.observe(self.targets(y))
         loss, gradients = self.evaluate(x, y, sample_weight, self.draw_masks(len(x)))
         norm = np.sqrt(sum(np.sum(g**2) for g in gradients[self.frozen_layers :]))
@@ -188,8 +195,9 @@ class Reference:
     def draw_masks(self, rows):
         samples = range(self.samples, self.samples + rows)
         self.samples += rows
+        units = [np.prod(kind.shape) for kind in self.kinds]
         return {
-            i: np.array([dropout_mask(self.seed, i, n, len(self.layers[i]), p) for n in samples])
+            i: np.array([dropout_mask(self.seed, i, n, units[i], p) for n in samples])
             for i, p in enumerate(self.dropout)
             if p
         }
@@ -221,8 +229,8 @@ class Reference:
 SETTINGS = "optimizer", "weight_decay", "decay_biases", "clip_norm", "seed"
 
 
-def with_ones(z):
-    return np.c_[z, np.ones(len(z))]
+def flat(x):
+    return np.asarray(x, float).reshape(len(x), -1)
 
 
 def flatten(layers):

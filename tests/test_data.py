@@ -243,9 +243,38 @@ def test_bad_inputs(x, kind, message):
             getattr(net, name)(x)
 
 
+def test_chosen_rows_are_as_a_copy_of_them():
+    net, twin, rows, y = network(), network(), [3, 0, 3], np.arange(len(X)) % 2
+    out, expected = np.empty((2, 3, 2), net.dtype)
+    loss = net.partial_fit(X, y, batch_size=2, rows=rows, out=out)
+    assert loss == twin.partial_fit(X[rows], y[rows], batch_size=2, out=expected)
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(net.parameters, twin.parameters)
+    for bad, kind in (
+        ([-1], ValueError),
+        ([len(X)], ValueError),
+        ([True], TypeError),
+        (1, TypeError),
+    ):
+        with refused(net, kind, "expected rows"):
+            net.partial_fit(X, y, rows=bad)
+    with refused(net, ValueError, "got none"):
+        net.partial_fit(X, y, rows=[])
+
+
+def test_checking_and_evaluating_without_training():
+    net, y = network(), np.arange(len(X)) % 2
+    net.check(X, y)
+    with refused(net, ValueError, "for 2 classes"):
+        net.check(X, y + 1)
+    loss, gradient = net.loss_and_gradient(X, y)
+    assert loss == net.loss(X, y)
+    np.testing.assert_array_equal(gradient, net.gradients(X, y, flat=True))
+
+
 def test_a_data_frame_with_a_gap():
     frame = pandas().DataFrame(MASKED).astype("Int64")
-    test_bad_inputs(frame, ValueError, "missing values; got <NA> in row 4")
+    test_bad_inputs(frame, ValueError, "finite.*got nan in row 4")
 
 
 @pytest.mark.parametrize(

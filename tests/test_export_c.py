@@ -1,13 +1,18 @@
 import ctypes
+import os
 import re
 import sys
 
 import numpy as np
 import pytest
+from images import ARCHITECTURES, by_hand
+from support import assert_close
 from toolchain import CORTEX_M4, EXAMPLES, WARNINGS, run, shared_library, symbols
 
 import cmlp
 from cmlp import _core
+from cmlp._export.c import export_c
+from cmlp._export.snapshot import Scaling, Snapshot, take_snapshot
 
 OUTPUTS = list(_core.activation_formulas())
 HIDDEN = [name for name in OUTPUTS if name not in ("softmax", "exp")]
@@ -16,13 +21,14 @@ X = np.random.default_rng(0).normal([0, 50, -3, 7], [1, 20, 0.01, 0], (40, 4))
 
 
 def exported(net, folder):
-    """The compiled file, as a function of rows."""
-    net.export_c(folder / "model.c", "model")
+    """The compiled file of a network or a snapshot, as a function of rows."""
+    snapshot = net if isinstance(net, Snapshot) else take_snapshot(net)
+    export_c(snapshot, folder / "model.c", "model")
     library = ctypes.CDLL(shared_library(folder / "model.so", folder / "model.c", *STRICT))
 
     def predict(rows):
-        rows = np.array(rows, net.dtype)
-        results = np.full((len(rows), net.sizes[-1]), np.nan, net.dtype)
+        rows = np.array(rows, snapshot.input_dtype)
+        results = np.full((len(rows), *snapshot.stages[-1].outputs), np.nan, snapshot.dtype)
         for x, y in zip(rows, results, strict=True):
             library.model_predict(x.ctypes, y.ctypes)
         return results
@@ -86,7 +92,7 @@ def test_compiles_without_warnings(compiler, dtype, tmp_path):
 
 def test_float32_needs_only_single_precision_maths_and_no_ram(tmp_path):
     with_everything("float32").export_c(tmp_path / "model.c", "model")
-    assert re.findall("#.*", (tmp_path / "model.c").read_text()) == ["#include <math.h>"]
+    assert re.findall("#include.*", (tmp_path / "model.c").read_text()) == ["#include <math.h>"]
     run("arm-none-eabi-gcc", "-c", *CORTEX_M4, "model.c", cwd=tmp_path)
     model, nm = tmp_path / "model.o", "arm-none-eabi-nm"
     assert symbols(model, "--defined-only", "--extern-only", nm=nm) == {"model_predict"}
@@ -94,6 +100,79 @@ def test_float32_needs_only_single_precision_maths_and_no_ram(tmp_path):
     assert called
     assert all(re.fullmatch("[a-z0-9]+f", name) for name in called), called
     assert run("arm-none-eabi-size", model).split()[7:9] == ["0", "0"]  # data and bss
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_convolutions_and_pools(name, dtype, tmp_path):
+    snapshot, reference, images = by_hand(ARCHITECTURES[name], dtype, scaled=True)
+    assert_close(exported(snapshot, tmp_path)(images), reference.predict(images))
+
+
+def test_timestamps_keep_their_digits(tmp_path):
+    net, start = cmlp.Network([1, 1]), 1_700_000_000.25
+    net.weights = [[[1]]]
+    scaling = Scaling(np.array([start]), np.array([0.5]))
+    predict = exported(Snapshot(net.dtype, take_snapshot(net).stages, scaling), tmp_path)
+    assert predict([[start + 1], [start - 3]]).tolist() == [[0.5], [-1.5]]
+    assert "model_predict(const double *x, float *y);" in (tmp_path / "model.h").read_text()
+
+
+def test_ordinary_columns_stay_float(tmp_path):
+    net = cmlp.Network([4, 1], scale="standard")
+    net.fit(X + np.array([2000, 101_325, 0, 0]), X[:, 0], epochs=1)
+    net.export_c(tmp_path / "model.c", "model")
+    assert "model_predict(const float *x, float *y);" in (tmp_path / "model.h").read_text()
+
+
+@pytest.mark.parametrize("compiler", ["cc", "c++"])
+def test_the_header_serves_cpp(compiler, tmp_path):
+    with_everything("float32").export_c(tmp_path / "model.c", "model")
+    (tmp_path / "main.cpp").write_text(
+        '#include "model.h"\nstatic_assert(MODEL_INPUTS == 4 && MODEL_OUTPUTS == 3, "");\n'
+        "int main() { model_input x[MODEL_INPUTS] = {}; model_output y[MODEL_OUTPUTS];\n"
+        "model_predict(x, y); return !(y[0] + y[1] + y[2] > 0.99f); }\n"
+    )
+    language = {"cc": "c", "c++": "c++"}[compiler]
+    run(compiler, "-x", language, "-c", *WARNINGS, "model.c", cwd=tmp_path)
+    run("c++", "-std=c++11", *WARNINGS, "main.cpp", "model.o", cwd=tmp_path)
+    run(tmp_path / "a.out")
+
+
+def test_only_our_own_header_is_replaced(tmp_path):
+    header = tmp_path / "model.h"
+    for inputs in 2, 3:
+        cmlp.Network([inputs, 1]).export_c(tmp_path / "model.c", "model")
+    assert "MODEL_INPUTS 3" in header.read_text()
+    header.write_text("by hand")
+    with pytest.warns(UserWarning, match="model.h is not cmlp's"):
+        cmlp.Network([2, 1]).export_c(tmp_path / "model.c", "model")
+    assert header.read_text() == "by hand"
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+def test_a_full_disk_leaves_the_old_files(failing, tmp_path, monkeypatch):
+    cmlp.Network([2, 1]).export_c(tmp_path / "model.c", "model")
+    before, calls = {path: path.read_bytes() for path in tmp_path.iterdir()}, []
+
+    def fsync(descriptor):
+        calls.append(descriptor)
+        if len(calls) == failing:
+            raise OSError(28, "No space left")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match=r"No space left.*model\.[ch]"):
+        cmlp.Network([3, 1]).export_c(tmp_path / "model.c", "model")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_a_link_and_a_mode_are_kept(tmp_path):
+    real, link = tmp_path / "real.c", tmp_path / "link.c"
+    real.touch(0o600)
+    link.symlink_to(real)
+    cmlp.Network([2, 1]).export_c(link, "model")
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
+    assert "model_predict" in real.read_text()
 
 
 def test_two_exports_share_a_file(tmp_path):
@@ -112,6 +191,6 @@ def test_a_bad_name_writes_nothing(name, tmp_path):
 
 def test_the_example(tmp_path):
     from_python = run(sys.executable, EXAMPLES / "export/train.py", cwd=tmp_path)
-    run("cc", *WARNINGS, EXAMPLES / "export/main.c", "dew_point.c", "-lm", cwd=tmp_path)
+    run("cc", *WARNINGS, "-I.", EXAMPLES / "export/main.c", "dew_point.c", "-lm", cwd=tmp_path)
     assert float(run(tmp_path / "a.out")) == pytest.approx(float(from_python), abs=0.011)
     assert float(from_python) == pytest.approx(16.69, abs=0.5)

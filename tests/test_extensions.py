@@ -474,8 +474,8 @@ def test_export_c_refuses_only_an_activation(ours, tmp_path):
 def test_importing_cmlp_loads_no_foreign_function_library():
     code = "import sys, numpy; old = {*sys.modules}; import cmlp; print(*{*sys.modules} - old)"
     loaded = set(run(sys.executable, "-c", code).split())
-    assert "cmlp._extensions" in loaded
-    assert not loaded & {"ctypes", "cmlp._pointers", "cffi", "_cffi_backend", "numba"}
+    assert "cmlp._settings.extensions" in loaded
+    assert not loaded & {"ctypes", "cmlp._settings.pointers", "cffi", "_cffi_backend", "numba"}
 
 
 # ---- The examples

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from support import assert_close, make_data, refused, state
 
 import cmlp
-from cmlp import SGD, Network, _progress
+from cmlp import SGD, Network
+from cmlp._training import progress as _progress
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_without_shuffling_an_epoch_is_a_pass(net, data):
     how = {"batch_size": 7, "sample_weight": weights}
     history = net.fit(*data, epochs=3, shuffle=False, **how)
     assert history == cmlp.History(
-        [passes.partial_fit(*data, **how) for _ in range(3)], [], [0.02] * 3
+        [passes.partial_fit(*data, **how) for _ in range(3)], [], [0.02] * 3, stopped_by="epochs"
     )
     np.testing.assert_array_equal(net.parameters, passes.parameters)
     assert (net.epochs, net.samples) == (3, 120)
@@ -53,7 +54,7 @@ def test_the_default_number_of_epochs(rows, batch_size, epochs):
 
 def test_no_epochs(net, data):
     before = state(net)
-    assert net.fit(*data, epochs=0, patience=1) == cmlp.History()
+    assert net.fit(*data, epochs=0, patience=1) == cmlp.History(stopped_by="epochs")
     assert state(net) == before
 
 
@@ -83,6 +84,29 @@ def test_bad_arguments(data, arguments, kind, message):
 
 
 # ---- Validation and stopping
+
+
+def test_history_says_why_a_run_stopped(net, data):
+    never_better = *data, np.zeros(40)
+    assert net.fit(*data, epochs=2, patience=5).stopped_by == "epochs"
+    assert net.fit(*data, validation=never_better, patience=2).stopped_by == "patience"
+    assert net.fit(*data, callback=lambda *_: True).stopped_by == "callback"
+
+
+def test_the_default_epochs_never_cut_patience_short():
+    x = np.random.default_rng(0).normal(size=(20_000, 1))
+    usual = len(Network([1, 1]).fit(x, x).loss)
+    slow = Network([1, 1], optimizer=SGD(2e-4, momentum=0), seed=0)
+    history = slow.fit(x, 3 * x + np.roll(x, 1), patience=usual + 5)
+    assert history.stopped_by == "patience"
+    assert len(history.loss) > 2 * usual
+    assert history.loss[history.best_epoch] == min(history.loss) < 0.51
+
+
+def test_a_loss_that_only_creeps_ends_the_run():
+    net = Network([1, 1], optimizer=SGD(1e-6, momentum=0), dtype="float64", seed=0)
+    history = net.fit([[1.0]], [5.0], patience=3)
+    assert (history.stopped_by, len(history.loss), history.best_epoch) == ("patience", 2003, 2002)
 
 
 def test_validation_data_is_scored_after_each_epoch_and_not_trained_on(net, data):
@@ -171,8 +195,17 @@ def test_a_plateau_lowers_the_rate_and_is_forgotten_after_the_call(net, data):
     x, y = data
     for _ in range(2):
         never_better = x, y, np.zeros(40)
-        history = net.fit(x, y, epochs=6, validation=never_better, schedule=cmlp.PlateauDecay(2))
-        assert history.learning_rate == [0.02, 0.02, 0.02, 0.01, 0.01, 0.005]
+        history = net.fit(x, y, epochs=7, validation=never_better, schedule=cmlp.PlateauDecay(2))
+        assert history.learning_rate == [0.02, 0.02, 0.02, 0.01, 0.01, 0.01, 0.005]
+
+
+def test_a_plateau_is_judged_since_the_last_cut():
+    losses = []
+    multipliers = cmlp.PlateauDecay(2).follow(losses)
+    for loss in 0.1, *range(20, 5, -1):  # a setback, and a steady recovery
+        next(multipliers)
+        losses.append(loss)
+    assert next(multipliers) == 0.5
 
 
 def test_a_plateau_ends_only_with_a_clear_gain():

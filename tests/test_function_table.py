@@ -125,7 +125,7 @@ def test_the_version_is_checked(tmp_path):
 
 
 def test_the_declarations_cover_the_headers():
-    package = Path(cmlp._core.__file__).parent
+    package = Path(cmlp.__file__).parent
     for header, declarations, pattern in [
         ("cmlp.h", "libcmlp.pxd", r"\b(cmlp_\w+)\("),
         ("cmlp_python.h", "table.pxd", r"\(\*(\w+)\)\("),

@@ -1,14 +1,18 @@
 """Exported ONNX graphs give `predict`'s results in ONNX Runtime."""
 
 import ctypes
+import os
 import sys
 
 import numpy as np
 import pytest
+from images import ARCHITECTURES, by_hand
 from numpy.testing import assert_allclose
 
 import cmlp
 from cmlp._core import activation_formulas
+from cmlp._export.onnx import export_onnx
+from cmlp._export.snapshot import Scaling, Snapshot, take_snapshot
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -23,13 +27,17 @@ def path(tmp_path):
     return tmp_path / "model.onnx"
 
 
-def assert_same_in_runtime(net, X, path):
-    net.export_onnx(path)
+def run(path, rows):
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(["y"], {"x": rows})[0]
+
+
+def assert_same_in_runtime(net, X, path):
+    net.export_onnx(path)
     tolerance = TOLERANCE[net.dtype.name]
     for rows in (X[:1].astype(net.dtype), X.astype(net.dtype)):
-        (y,) = session.run(["y"], {"x": rows})
+        y = run(path, rows)
         assert (y.shape, y.dtype) == ((len(rows), net.sizes[-1]), net.dtype)
         assert_allclose(y, net.predict(rows), rtol=tolerance, atol=tolerance)
 
@@ -65,6 +73,43 @@ def test_scalers_that_are_empty_frozen_or_running(training, scale, dtype, path):
     if training:
         getattr(net, training)(X, X[:, :2] * [30, 0.1] + 500, batch_size=30)
     assert_same_in_runtime(net, X, path)
+
+
+@both_dtypes
+@pytest.mark.parametrize("activation", ["softplus", "sigmoid", "silu"])
+def test_small_values_keep_their_digits(activation, dtype, path):
+    net, x = cmlp.Network([1, 1], output=activation, dtype=dtype), -np.arange(60, dtype=dtype)
+    net.weights, net.biases = [[[1]]], [[0]]
+    net.export_onnx(path)
+    assert_allclose(run(path, x[:, None]), net.predict(x[:, None]), rtol=TOLERANCE[dtype])
+
+
+@both_dtypes
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_convolutions_and_pools(name, dtype, path):
+    snapshot, reference, images = by_hand(ARCHITECTURES[name], dtype, scaled=True)
+    export_onnx(snapshot, path)
+    assert_allclose(run(path, images), reference.predict(images), atol=TOLERANCE[dtype])
+
+
+def test_timestamps_keep_their_digits(path):
+    net, start = cmlp.Network([1, 1]), 1_700_000_000.25
+    net.weights = [[[1]]]
+    scaling = Scaling(np.array([start]), np.array([0.5]))
+    export_onnx(Snapshot(net.dtype, take_snapshot(net).stages, scaling), path)
+    y = run(path, np.array([[start + 1], [start - 3]]))
+    assert (y.tolist(), y.dtype) == ([[0.5], [-1.5]], np.float32)
+
+
+def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
+    def fsync(descriptor):
+        raise OSError(28, "No space left")
+
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space left"):
+        cmlp.Network([2, 1]).export_onnx(path)
+    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
 
 
 @pytest.fixture

@@ -56,6 +56,22 @@ def test_a_subclass_keeps_its_type_and_attributes():
         assert each.labels is not net.labels
 
 
+class Slotted(cmlp.Network):
+    __slots__ = ("note",)
+
+
+class Forgetful(cmlp.Network):
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "hook"}
+
+
+def test_a_subclass_chooses_what_is_pickled():
+    slotted, forgetful = Slotted([1, 1]), Forgetful([1, 1])
+    slotted.note, slotted.other, forgetful.note, forgetful.hook = "a", "b", "c", lambda: None
+    slotted, forgetful = pickle.loads(pickle.dumps([slotted, forgetful]))
+    assert (slotted.note, slotted.other, vars(forgetful)) == ("a", "b", {"note": "c"})
+
+
 @pytest.mark.parametrize("form", [str, Path, os.fsencode])
 def test_forms_of_path(net, tmp_path, form):
     path = form(tmp_path / "mødel 模型")

@@ -275,6 +275,15 @@ def test_our_own_estimator_converts_to_a_copy():
     assert_array_equal(network.predict(X)[:, 0], ours.predict(X))
 
 
+@pytest.mark.parametrize("batch_size", ["auto", len(X) // 2])
+def test_a_converted_network_goes_on_with_the_same_penalty(batch_size):
+    settings = {"solver": "sgd", "momentum": 0, "shuffle": False, "batch_size": batch_size}
+    _, theirs, y = pair("regression", alpha=5, **settings)
+    network = cmlp.sklearn.to_network(theirs.partial_fit(X, y))
+    network.partial_fit(X, y, batch_size=min(200, len(X)) if batch_size == "auto" else batch_size)
+    assert_allclose(network.weights[0].T, theirs.partial_fit(X, y).coefs_[0], atol=1e-12)
+
+
 def test_only_a_fitted_mlp_converts():
     for unfitted in pair("binary")[:2]:
         with pytest.raises(NotFittedError):

@@ -1,6 +1,6 @@
 """scikit-learn's `MLPClassifier` and `MLPRegressor`, trained and run by cmlp."""
 
-from cmlp._checks import require
+from cmlp._base.checks import require
 
 require("sklearn", "sklearn")
 

@@ -15,18 +15,18 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cmlp._arrays import is_sparse
-from cmlp._checks import DivergenceError
-from cmlp._extensions import Activation
-from cmlp._settings import ACTIVATIONS
+from cmlp._base.arrays import is_sparse
+from cmlp._base.checks import DivergenceError
+from cmlp._settings.config import ACTIVATIONS
+from cmlp._settings.extensions import Activation
 from cmlp.sklearn._descent import begin_records, descend, descend_once
 from cmlp.sklearn._lbfgs import run_lbfgs
 from cmlp.sklearn._mapping import OUR_NAMES, build_network, draw_parameters
 from cmlp.sklearn._problem import Problem, plain_array
 
 if TYPE_CHECKING:
+    from cmlp._base.types import Array, Data
     from cmlp._network import Network
-    from cmlp._typing import Array, Data
 
 Activations = str | Activation | Sequence[str | Activation]
 RandomState = int | np.random.RandomState | None

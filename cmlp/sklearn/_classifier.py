@@ -15,7 +15,7 @@ from cmlp.sklearn._base import Activations, BaseMLP, BatchSize, RandomState
 from cmlp.sklearn._labels import Labels
 
 if TYPE_CHECKING:
-    from cmlp._typing import Array, Data
+    from cmlp._base.types import Array, Data
     from cmlp.sklearn._problem import Problem
 
 

@@ -10,15 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
-from cmlp._checks import DivergenceError
+from cmlp._base.checks import DivergenceError
+from cmlp.sklearn._mapping import AUTOMATIC_BATCH
 
 if TYPE_CHECKING:
+    from cmlp._base.types import Array
     from cmlp._network import Network
-    from cmlp._typing import Array
     from cmlp.sklearn._base import BaseMLP, RandomState
     from cmlp.sklearn._problem import Problem
 
-AUTOMATIC_BATCH = 200
 SMALLEST_RATE, RATE_DIVISOR = 1e-6, 5  # of the "adaptive" schedule
 
 
@@ -79,7 +79,6 @@ def descend_once(mlp: BaseMLP, problem: Problem, random_state: RandomState) -> N
     network, rows = mlp.network_, len(problem.y)
     batch = _batch_rows(mlp, rows)
     if batch == rows:
-        problem.checked_by(network)  # before the decay changes
         loss = _step(network, problem)
     else:
         random = check_random_state(random_state) if mlp.shuffle else None
@@ -91,7 +90,9 @@ def descend_once(mlp: BaseMLP, problem: Problem, random_state: RandomState) -> N
 
 
 def _step(network: Network, batch: Problem) -> float:
-    network._set_weight_decay(batch.alpha / len(batch.y))
+    if (decay := batch.alpha / len(batch.y)) != network.weight_decay:
+        batch.check_with(network)  # so that a refused batch changes nothing
+        network.weight_decay = decay
     return network.step(batch.X, batch.y, sample_weight=batch.weights)
 
 
@@ -100,21 +101,25 @@ class _Epochs:
 
     def __init__(self, network: Network, problem: Problem, batch: int) -> None:
         self._network, self._problem, self._batch = network, problem, batch
-        self._data = problem.checked_by(network)
-        self._order: Array = np.arange(self._data.rows)
+        problem.check_with(network)
+        self._order: Array = np.arange(len(problem.y))
 
     def run(self, random: np.random.RandomState | None) -> float:
         """The mean loss of one pass, in a new order if `random` is given."""
-        network, order = self._network, self._order
+        network, problem, order = self._network, self._problem, self._order
         if random is not None:
             random.shuffle(order)
         whole = len(order) - len(order) % self._batch
-        decay = network.weight_decay = self._problem.alpha / self._batch
-        total = whole * network._fit_epoch(
-            self._data.select(order[:whole]), self._batch, False, 1.0
+        decay = network.weight_decay = problem.alpha / self._batch
+        total = whole * network.partial_fit(
+            problem.X,
+            problem.y,
+            batch_size=self._batch,
+            sample_weight=problem.weights,
+            rows=order[:whole],
         )
         if len(rest := order[whole:]):
-            total += len(rest) * _step(network, self._problem.take(rest))
+            total += len(rest) * _step(network, problem.take(rest))
             network.weight_decay = decay
         return total / len(order)
 

@@ -9,11 +9,11 @@ from scipy.sparse import csr_matrix
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.multiclass import unique_labels
 
-from cmlp._arrays import is_sparse
+from cmlp._base.arrays import is_sparse
 from cmlp.sklearn._problem import plain_array
 
 if TYPE_CHECKING:
-    from cmlp._typing import Array, Data
+    from cmlp._base.types import Array, Data
 
 
 class Labels:

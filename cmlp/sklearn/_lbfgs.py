@@ -9,12 +9,11 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from cmlp import _flat
-from cmlp._checks import DivergenceError
+from cmlp._base.checks import DivergenceError
 
 if TYPE_CHECKING:
+    from cmlp._base.types import Array
     from cmlp._network import Network
-    from cmlp._typing import Array
     from cmlp.sklearn._base import BaseMLP
     from cmlp.sklearn._problem import Problem
 
@@ -23,28 +22,32 @@ class _Objective:
     """The mean loss plus the L2 penalty, and its gradient, as functions of the parameters."""
 
     def __init__(self, network: Network, problem: Problem) -> None:
-        self._network = network
-        self._data = problem.checked_by(network)
+        self._network, self._problem = network, problem
+        problem.check_with(network)
         self.start = network.parameters.astype(np.float64)
-        self._decay, self._free = np.zeros_like(self.start), np.ones_like(self.start)
-        for weights in _flat.split(self._decay, network.sizes)[0]:
-            weights[:] = problem.alpha / self._data.rows
-        for arrays in _flat.split(self._free, network.sizes):
-            for frozen in arrays[: network.frozen_layers]:
-                frozen[:] = 0
+        # The flat parameters are in runs: each layer's weights, then its biases.
+        layers = zip(network.weights, network.biases, strict=True)
+        lengths = [array.size for layer in layers for array in layer]
+        run = np.repeat(np.arange(len(lengths)), lengths)
+        self._decay = np.where(run % 2 == 0, problem.alpha / len(problem.y), 0.0)
+        self._free = run // 2 >= network.frozen_layers
         first = self.loss() + self.penalty(self.start)
         self._worse_than_start = first + abs(first) + 1
 
     def loss(self) -> float:
-        return self._network._evaluate(self._data, False)[0]
+        problem = self._problem
+        return self._network.loss(problem.X, problem.y, sample_weight=problem.weights)
 
     def penalty(self, parameters: Array) -> float:
         return float(parameters @ (self._decay * parameters)) / 2
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
-        self._network.parameters = parameters
+        network, problem = self._network, self._problem
+        network.parameters = parameters
         try:
-            loss, gradient = self._network._evaluate(self._data, True)
+            loss, gradient = network.loss_and_gradient(
+                problem.X, problem.y, sample_weight=problem.weights
+            )
         except DivergenceError:  # the line search backs off from a bad value, but not from inf
             return self._worse_than_start, np.zeros_like(parameters)
         return loss + self.penalty(parameters), (gradient + self._decay * parameters) * self._free
@@ -55,6 +58,7 @@ def run_lbfgs(mlp: BaseMLP, problem: Problem) -> None:
     options = {"maxfun": mlp.max_fun, "maxiter": mlp.max_iter, "gtol": mlp.tol}
     result = minimize(objective, objective.start, method="L-BFGS-B", jac=True, options=options)
     mlp.network_.parameters = result.x
+    mlp.network_.weight_decay = problem.alpha / len(problem.y)  # for whoever trains it further
     mlp.n_iter_ = min(result.nit, mlp.max_iter)
     mlp.loss_ = mlp._reported_loss(objective.loss(), problem) + objective.penalty(result.x)
     if mlp.verbose:

@@ -11,12 +11,13 @@ from sklearn import neural_network
 from sklearn.utils.validation import check_is_fitted
 
 from cmlp._network import Network
-from cmlp._optimizers import SGD, Adam
+from cmlp._settings.optimizers import SGD, Adam
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 OUR_NAMES = {"identity": "linear", "logistic": "sigmoid"}
+AUTOMATIC_BATCH = 200
 
 
 def to_network(mlp: Any) -> Network:
@@ -31,9 +32,16 @@ def to_network(mlp: Any) -> Network:
     if not isinstance(mlp, neural_network.MLPClassifier | neural_network.MLPRegressor):
         raise TypeError(f"expected an MLPClassifier or MLPRegressor; got {type(mlp).__name__}")
     sizes = [len(mlp.coefs_[0]), *map(len, mlp.intercepts_)]
-    network = build_network(mlp, sizes, mlp.coefs_[0].dtype)
+    network = build_network(mlp, sizes, mlp.coefs_[0].dtype, weight_decay=mlp.alpha / _batch(mlp))
     network.weights, network.biases = [coefs.T for coefs in mlp.coefs_], mlp.intercepts_
     return network
+
+
+def _batch(mlp: Any) -> int:
+    """The rows that shared each `alpha`. L-BFGS keeps no count of its rows."""
+    batch = AUTOMATIC_BATCH if mlp.batch_size == "auto" else mlp.batch_size
+    epochs = len(getattr(mlp, "loss_curve_", ()))
+    return int(min(batch, mlp.t_ // epochs) if epochs else batch)
 
 
 def build_network(mlp: Any, sizes: list[int], dtype: DTypeLike, **settings: Any) -> Network:

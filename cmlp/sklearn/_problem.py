@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from cmlp._core import Dataset
+    from cmlp._base.types import Array, Data
     from cmlp._network import Network
-    from cmlp._typing import Array, Data
 
 
 @dataclass(slots=True)
@@ -25,8 +24,8 @@ class Problem:
     weights: Array | None
     alpha: float
 
-    def checked_by(self, network: Network) -> Dataset:
-        return network._dataset(self.X, self.y, self.weights, True)
+    def check_with(self, network: Network) -> None:
+        network.check(self.X, self.y, sample_weight=self.weights)
 
     def take(self, rows: Array) -> Problem:
         weights = None if self.weights is None else self.weights[rows]

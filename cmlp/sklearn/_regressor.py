@@ -12,12 +12,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from cmlp._arrays import as_real_array, is_sparse
+from cmlp._base.arrays import as_real_array, is_sparse
 from cmlp.sklearn._base import Activations, BaseMLP, BatchSize, RandomState
 from cmlp.sklearn._problem import Problem, plain_array
 
 if TYPE_CHECKING:
-    from cmlp._typing import Array, Data
+    from cmlp._base.types import Array, Data
 
 OUTPUT_FOR_LOSS = {"squared_error": "identity", "poisson": "exp"}
 

@@ -1,10 +1,11 @@
-/* After train.py: cc main.c dew_point.c -lm */
+/* After train.py: cc -I. main.c dew_point.c -lm */
 #include <stdio.h>
 
-void dew_point_predict(const float *x, float *y);
+#include "dew_point.h"
 
 int main(void) {
-    float air[2] = {25, 60}, dew_point;
+    dew_point_input air[DEW_POINT_INPUTS] = {25, 60};
+    dew_point_output dew_point;
     dew_point_predict(air, &dew_point);
     printf("%.2f\n", dew_point);
 }

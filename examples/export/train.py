@@ -1,4 +1,4 @@
-"""Learns the dew point from temperature and humidity, and writes dew_point.c."""
+"""Learns the dew point from temperature and humidity, and writes dew_point.c and .h."""
 
 import numpy as np
 

@@ -59,6 +59,21 @@ def test_training_from_several_threads_is_serialised(rows, batch_size):
     assert state(net) == state(twin)
 
 
+def test_many_short_calls_lose_no_turn():
+    """Without a GIL, these meet inside the lock itself."""
+    net, twin = trained(), trained()
+    [x], [y] = make_data(net, 1)
+
+    def train(network):
+        for _ in range(2000):
+            network.step(x, y)
+
+    together(*[lambda: train(net), lambda: [net.predict(x) for _ in range(2000)]] * 2)
+    for _ in range(2):
+        train(twin)
+    assert state(net) == state(twin)
+
+
 def test_readers_see_the_network_only_between_updates():
     net, twin = trained(), trained()
     X, y = make_data(net, 300)

@@ -1,0 +1,43 @@
+from typing import Literal, final
+
+from cmlp._base.types import Array, Data
+from cmlp._core.model import Model
+
+@final
+class Dataset:
+    @property
+    def rows(self) -> int: ...
+    @property
+    def names(self) -> tuple[str, ...] | None: ...
+    def select(self, rows: Data) -> Dataset: ...
+
+class Core(Model):
+    def step(
+        self, x: Data, y: Data, *, sample_weight: Data | None = None, out: Array | None = None
+    ) -> float: ...
+    def partial_fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        batch_size: int | Literal["full"] = 1,
+        sample_weight: Data | None = None,
+        rows: Data | None = None,
+        out: Array | None = None,
+    ) -> float: ...
+    def predict(self, X: Data, *, out: Array | None = None) -> Array: ...
+    def _transform(self, X: Data, depth: int) -> Array: ...
+    def _input_gradient(self, X: Data, output: int) -> Array: ...
+    def _dataset(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None,
+        for_training: bool,
+        names: tuple[str, ...] | None = None,
+    ) -> Dataset: ...
+    def _evaluate(self, dataset: Dataset, with_gradient: bool) -> tuple[float, Array]: ...
+    def _fit_epoch(
+        self, dataset: Dataset, batch: int, shuffle: bool, multiplier: float
+    ) -> float: ...
+    def _fit_input_scaler(self, X: Data) -> int: ...

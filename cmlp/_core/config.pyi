@@ -1,0 +1,5 @@
+__pyx_capi__: dict[str, object]
+DTYPES: tuple[str, ...]
+INITS: tuple[str | None, ...]
+SCALES: tuple[str | None, ...]
+SCALER_STATES: tuple[str, ...]

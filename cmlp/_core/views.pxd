@@ -1,0 +1,20 @@
+cimport numpy as cnp
+
+from cmlp.libcmlp cimport cmlp_data, cmlp_matrix, cmlp_type
+
+
+cdef struct Samples:
+    cmlp_data data
+    bint is_sample
+    double y, weight
+
+
+cdef bint is_event(object x) except -1
+cdef cnp.ndarray readable(object values, str name)
+cdef object view_inputs(object x, size_t inputs, cmlp_matrix *view, bint *is_sample)
+cdef tuple view_samples(object x, object y, object weights, size_t inputs, Samples *view)
+cdef cnp.ndarray view_subset(object rows, cmlp_data *data)
+cdef cnp.ndarray new_result(size_t rows, size_t columns, bint is_sample, cmlp_type dtype)
+cdef void *writable(object out, size_t rows, size_t columns, bint is_sample, cmlp_type dtype,
+                    tuple sources) except NULL
+cdef cnp.ndarray copy_of(const void *values, size_t count, cmlp_type dtype)

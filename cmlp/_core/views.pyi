@@ -1,0 +1,3 @@
+__pyx_capi__: dict[str, object]
+
+def open_capsule(capsule: object) -> tuple[int, str | None] | None: ...

@@ -1,0 +1,1 @@
+"""What a network is made from: its layers, optimizer, extensions and other settings."""

@@ -1,0 +1,1 @@
+"""What can be read from a network, and assigned to it."""

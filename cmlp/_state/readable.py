@@ -1,0 +1,164 @@
+"""A network's properties. Training and the exports need these, but not `Network` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cmlp._base.checks import integer, number, optional
+from cmlp._base.frames import refuse_repeats
+from cmlp._core import Core
+from cmlp._settings import config
+from cmlp._state.flat import assign, read_only, split
+from cmlp._state.scaler import Scaler
+
+if TYPE_CHECKING:
+    from cmlp._base.types import Array, Data
+
+    Arrays = tuple[Array, ...]
+
+
+class ReadableNetwork(Core):
+    @property
+    def parameters(self) -> Array:
+        """A read-only copy of all parameters: layer by layer, W by rows, then b.
+
+        Assigning to this, `weights` or `biases` checks and writes, and keeps the optimizer's state.
+        """
+        return read_only(self._get_flat())
+
+    @parameters.setter
+    def parameters(self, flat: Data) -> None:
+        self._set_flat(flat)
+
+    @property
+    def weights(self) -> Arrays:
+        """Read-only copies of each layer's `(out, in)` matrix."""
+        return split(self.parameters, self.sizes)[0]
+
+    @weights.setter
+    def weights(self, arrays: Sequence[Data]) -> None:
+        self._assign(0, arrays, "weights")
+
+    @property
+    def biases(self) -> Arrays:
+        """Read-only copies of each layer's `(out,)` vector."""
+        return split(self.parameters, self.sizes)[1]
+
+    @biases.setter
+    def biases(self, arrays: Sequence[Data]) -> None:
+        self._assign(1, arrays, "biases")
+
+    def _assign(self, part: int, arrays: Sequence[Data], name: str) -> None:
+        flat = self._get_flat()
+        assign(split(flat, self.sizes)[part], arrays, name)
+        self._set_flat(flat)
+
+    @property
+    def optimizer_state(self) -> dict[str, Array]:
+        """Read-only copies, each like `parameters`: SGD's `"velocity"`, Adam's `"first_moment"`
+        and `"second_moment"`, or an extension's `"slot_0"` and so on."""
+        described = self._describe()
+        builtin = {"sgd": ["velocity"], "adam": ["first_moment", "second_moment"]}
+        slots = range(described["slots"])
+        names = builtin.get(described["optimizer"], [f"slot_{slot}" for slot in slots])
+        return {names[slot]: read_only(self._get_flat(slot)) for slot in slots}
+
+    @property
+    def learning_rate(self) -> float | None:
+        """The last rate used or assigned; `None` until an automatic rate is first chosen.
+
+        Assigning a number fixes it, and assigning `None` makes SGD's automatic again.
+        """
+        return self._describe()["last_rate"]
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float | None) -> None:
+        self._set_learning_rate(optional(number)("learning_rate", rate))
+
+    @property
+    def weight_decay(self) -> float:
+        """Settable between any two steps."""
+        return self._get_weight_decay()
+
+    @weight_decay.setter
+    def weight_decay(self, decay: float) -> None:
+        self._set_weight_decay(number("weight_decay", decay))
+
+    @property
+    def frozen_layers(self) -> int:
+        """How many layers, from the first, get no update at all. Settable between any two steps."""
+        return self._describe()["frozen_layers"]
+
+    @frozen_layers.setter
+    def frozen_layers(self, count: int) -> None:
+        self._set_frozen_layers(integer("frozen_layers", count, 0, len(self.sizes) - 1))
+
+    @property
+    def scaler(self) -> Scaler | None:
+        """A snapshot of the inputs' scaler, if there is one."""
+        described = self._describe_scaler(False)
+        return None if described is None else Scaler(**described)
+
+    @property
+    def target_scaler(self) -> Scaler | None:
+        """A snapshot of the targets' scaler, if there is one."""
+        described = self._describe_scaler(True)
+        return None if described is None else Scaler(**described)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The inputs, then the units of each layer."""
+        return config.sizes_of(self._describe())
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The inputs' names, by which data frames are matched: those of the first one trained on.
+
+        Assign names to set them, or `None` to forget them. After `grow`, the new inputs have none:
+        they take a frame's other columns, in order.
+        """
+        return self._get_names() or None
+
+    @feature_names.setter
+    def feature_names(self, given: Iterable[str] | None) -> None:
+        if isinstance(given, str) or not isinstance(given, Iterable | None):
+            raise TypeError(f"expected feature_names to be a list of names; got {given!r}")
+        names = () if given is None else tuple(map(str, given))
+        inputs = self._describe()["inputs"]
+        if given is not None and len(names) != inputs:
+            raise ValueError(f"expected one feature name per input ({inputs}); got {len(names)}")
+        refuse_repeats(names, "feature names")
+        self._set_names(names)
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """The name of each layer's activation, the output's last."""
+        return tuple(layer["activation"] for layer in self._describe()["layers"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments for a new, untrained network like this one."""
+        return config.unflatten(self._describe(), self._extensions)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision of the parameters and of all results."""
+        return np.dtype(self._describe()["dtype"])
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given, or else the one that was drawn."""
+        return self._describe()["seed"]
+
+    @property
+    def samples(self) -> int:
+        """How many rows have been trained on, counting repeats."""
+        return self._describe()["samples"]
+
+    @property
+    def epochs(self) -> int:
+        """How many epochs `fit` has completed, over all calls."""
+        return self._describe()["epochs"]

@@ -1,0 +1,1 @@
+"""What runs once an epoch or less often. Each pass over the data runs in C."""

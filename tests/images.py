@@ -1,0 +1,44 @@
+"""Convolutional networks built by hand, as a reference and as a snapshot for the exports."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from reference import Reference
+
+import cmlp
+from cmlp._export.snapshot import Scaling, Snapshot, Stage
+from cmlp._settings.layers import AveragePool, Conv, MaxPool, plan
+
+ARCHITECTURES = {
+    "lenet": [(12, 12), Conv(3, 3), MaxPool(2), Conv(4, 2), AveragePool(2), 5, 3],
+    "same": [(5, 6, 2), Conv(3, (2, 4), padding="same"), Conv(2, 3, padding="same"), 3],
+    "strides": [(9, 11, 3), Conv(4, (3, 2), stride=(2, 3)), Conv(2, 1, stride=2), 3],
+    "remainders": [(7, 11, 2), MaxPool((2, 3)), Conv(3, 1), AveragePool((2, 1)), 3],
+    "signal": [(20, 1, 2), Conv(4, (5, 1)), MaxPool((3, 1)), 3],
+    "kernel beyond the image": [(2, 3), Conv(2, 5, padding="same"), 3],
+}
+
+
+def by_hand(sizes, dtype="float64", scaled=False):
+    """A snapshot with random parameters, its reference, and some images."""
+    random, stages = np.random.default_rng(0), []
+    for layer, inputs, outputs, shape in plan(sizes):
+        if shape is None:
+            stages.append(Stage(layer, inputs, outputs))
+        else:
+            arrays = (random.normal(0, 0.4, each).astype(dtype) for each in (shape, shape[0]))
+            stages.append(Stage(layer, inputs, outputs, "tanh", *arrays))
+    net = SimpleNamespace(
+        sizes=sizes,
+        activations=[stage.activation for stage in stages],
+        weights=[stage.weights for stage in stages if stage.weights is not None],
+        biases=[stage.biases for stage in stages if stage.biases is not None],
+        settings=cmlp.Network([1, 1]).settings,
+        learning_rate=0.01,
+    )
+    reference, scaling = Reference(net), None
+    images = random.normal(size=(6, *stages[0].inputs)).astype(dtype)
+    if scaled:
+        scaling = Scaling(*random.uniform(0.5, 2, (2, images[0].size)))
+        reference.scaler.shift, reference.scaler.factor = scaling.shift, scaling.factor
+    return Snapshot(np.dtype(dtype), tuple(stages), scaling), reference, images

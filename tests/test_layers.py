@@ -1,0 +1,86 @@
+"""The layers' settings and shapes, and the reference's convolutions against PyTorch's."""
+
+import pickle
+
+import numpy as np
+import pytest
+from images import ARCHITECTURES, by_hand
+from numpy.testing import assert_allclose
+from reference import flatten
+
+from cmlp._settings.layers import AveragePool, Conv, MaxPool, plan
+from cmlp._state.flat import split
+
+
+def in_pytorch(torch, snapshot, images):
+    """The outputs, the images as a tensor, and the parameters in cmlp's order and layout."""
+    functional, parameters = torch.nn.functional, []
+    x = torch.tensor(images, requires_grad=True)
+    z = x.permute(0, 3, 1, 2)
+    for stage in snapshot.stages:
+        layer = stage.layer
+        if stage.weights is None:
+            pool = functional.max_pool2d if isinstance(layer, MaxPool) else functional.avg_pool2d
+            z = pool(z, layer.size)
+            continue
+        w, b = (torch.tensor(each, requires_grad=True) for each in (stage.weights, stage.biases))
+        parameters += w, b
+        if isinstance(layer, Conv):
+            z = functional.conv2d(z, w.permute(0, 3, 1, 2), b, layer.stride, layer.padding)
+        else:
+            z = functional.linear(z.permute(0, 2, 3, 1).flatten(1) if z.ndim == 4 else z, w, b)
+        z = z.tanh()
+    return z, x, parameters
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_the_reference_matches_pytorch(name):
+    torch = pytest.importorskip("torch")
+    snapshot, reference, images = by_hand(ARCHITECTURES[name])
+    if name == "remainders":
+        images = images.round()  # so that the maxima tie
+    y = np.random.default_rng(1).normal(size=(len(images), 3))
+    outputs, x, parameters = in_pytorch(torch, snapshot, images)
+    assert_allclose(reference.predict(images), outputs.detach(), atol=1e-13)
+
+    [by_x] = torch.autograd.grad(outputs[:, 1].sum(), x, retain_graph=True)
+    assert_allclose(reference.input_gradient(images, 1), by_x.flatten(1), atol=1e-13)
+
+    (((outputs - torch.tensor(y)) ** 2).sum() / 2 / len(y)).backward()
+    gradient = torch.cat([each.grad.flatten() for each in parameters]).numpy()
+    assert_allclose(flatten(reference.evaluate(images, y)[1]), gradient, atol=1e-13)
+
+
+@pytest.mark.parametrize("sizes", ARCHITECTURES.values(), ids=ARCHITECTURES)
+def test_shapes_and_the_flat_order_match_the_reference(sizes):
+    snapshot, reference, _ = by_hand(sizes)
+    assert [placed.outputs for placed in plan(sizes)] == [kind.shape for kind in reference.kinds]
+    stages = [stage for stage in snapshot.stages if stage.weights is not None]
+    for stage, weights, biases in zip(stages, *split(reference.parameters, sizes), strict=True):
+        assert np.array_equal(weights, stage.weights)
+        assert np.array_equal(biases, stage.biases)
+
+
+def test_layers_are_values():
+    layers = [Conv(4, 3), Conv(4, 3, stride=2), MaxPool(2), AveragePool(2)]
+    assert len({*layers, Conv(4, [3, 3]), MaxPool((2, 2))}) == 4
+    assert pickle.loads(pickle.dumps(layers)) == layers == eval(repr(layers))
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "message"),
+    [
+        (lambda: Conv(0, 3), ValueError, "channels of at least 1; got 0"),
+        (lambda: Conv(1, 2.5), TypeError, "kernel to be an integer"),
+        (lambda: Conv(1, (3, 3, 3)), ValueError, r"kernel to be a number or \(height, width\)"),
+        (lambda: Conv(1, 3, padding=1), TypeError, "'valid', 'same'; got 1"),
+        (lambda: Conv(1, 3, stride=2, padding="same"), ValueError, "stride of 1"),
+        (lambda: MaxPool((2, 0)), ValueError, "size of at least 1"),
+        (lambda: plan([784, Conv(1, 3), 2]), ValueError, r"sizes\[1\], Conv.*784 flat"),
+        (lambda: plan([(4, 9), Conv(1, 3), MaxPool(3)]), ValueError, r"\[2\], MaxPool.*\(2, 7\)"),
+    ],
+)
+def test_impossible_layers(make, kind, message):
+    with pytest.raises(kind, match=message):
+        make()
