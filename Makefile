@@ -1,10 +1,11 @@
 # Each target sets up the virtual environment that it needs.
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
+FOLDER ?= build/c-library
 SOURCES := pyproject.toml setup.py \
 	$(shell find csrc cmlp -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: demo test lint docs checks long-checks wheels bench clean
+.PHONY: demo test lint docs checks long-checks python-aarch64 c-library wheels bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -24,6 +25,14 @@ checks:
 
 long-checks: .venv/installed
 	$(MAKE) -C tests/c -j2 long
+	$(MAKE) python-aarch64
+
+python-aarch64: .venv/installed
+	.ci/aarch64 $(PYTEST_ARGS)
+
+# The C library as two files, cmlp.c and cmlp.h.
+c-library:
+	python3 -I cmlp/_amalgamate.py csrc $(FOLDER)
 
 wheels:
 	.ci/wheels $(PYTHONS)

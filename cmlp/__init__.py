@@ -6,7 +6,7 @@ from types import ModuleType
 
 from cmlp import _core
 from cmlp._base.checks import DivergenceError
-from cmlp._build_info import get_include, show_config
+from cmlp._build_info import get_include, show_config, write_c_library
 from cmlp._constructors import from_dnf, from_piecewise_linear
 from cmlp._network import Network, load
 from cmlp._settings.extensions import Activation, Loss, Optimizer
@@ -35,6 +35,7 @@ __all__ = [
     "get_include",
     "load",
     "show_config",
+    "write_c_library",
 ]
 
 # Pickles of 0.1.0 name these modules by where they were then.

@@ -1,4 +1,4 @@
-"""Facts about this installation."""
+"""Facts about this installation, and its C sources."""
 
 import os
 
@@ -13,6 +13,16 @@ def get_include() -> str:
     package = os.path.dirname(os.path.dirname(model.__file__))
     in_wheel, in_checkout = (os.path.join(at, "csrc") for at in (package, os.path.dirname(package)))
     return in_wheel if os.path.isdir(in_wheel) else in_checkout
+
+
+def write_c_library(folder: str | os.PathLike[str]) -> None:
+    """Write the C library into `folder` as two files, `cmlp.c` and `cmlp.h`, replacing any there.
+
+    `cc -O2 main.c cmlp.c -lm` builds a program with them. The folder is created if need be.
+    """
+    from cmlp._amalgamate import write_library
+
+    write_library(get_include(), folder)
 
 
 def show_config() -> None:

@@ -39,9 +39,10 @@ def build_examples(tmp_path, *options, target="all"):
     return cmake(EXAMPLES / "c", tmp_path / "examples", *flags, *options, target=target)
 
 
-def check_xor(program, folder):
+def check_xor(program, folder, *arguments):
     """It learns, and Python reads from its file what C did."""
-    answers = [float(line.split()[-1]) for line in run(program, cwd=folder).splitlines()]
+    lines = run(program, *arguments, cwd=folder).splitlines()
+    answers = [float(line.split()[-1]) for line in lines]
     np.testing.assert_allclose(answers, [0, 1, 1, 0], atol=0.1)
     predicted = cmlp.load(folder / "xor.cmlp").predict([[0, 0], [0, 1], [1, 0], [1, 1]])
     np.testing.assert_allclose(predicted.ravel(), answers, atol=2e-6)
@@ -68,12 +69,6 @@ def check_resuming_in_c(program, folder, dtype):
     assert (folder / "after").read_bytes() in pickle.dumps(net)
     np.testing.assert_array_equal(cmlp.load(folder / "after").parameters, net.parameters)
     assert "model" in run(program, EXAMPLES / "c/xor.c", "after", cwd=folder, status=1)
-
-
-def test_one_cc_command(tmp_path):
-    run("cc", "-DCMLP_SCALAR", "-I", CSRC, EXAMPLES / "c/xor.c", *SOURCES, "-lm", "-pthread",
-        "-o", "xor", cwd=tmp_path)  # fmt: skip
-    check_xor(tmp_path / "xor", tmp_path)
 
 
 @linux

@@ -56,6 +56,8 @@ endef
 $(foreach build,$(BUILDS),$(eval $(call build_rules,$(build))))
 -include $(wildcard $(foreach build,$(BUILDS),$(BUILD)/$(build)/*/*.d $(BUILD)/$(build)/*/*/*.d))
 
+include two_files.mk
+
 no-avx: $(BUILD)/native/run-tests
 	$(WITHOUT_AVX) $<
 

@@ -154,8 +154,9 @@ def test_a_colleagues_save_keeps_the_group(model):
     assert (model.stat().st_uid, model.stat().st_gid) == (4321, 5678)
 
 
-def load_from_pipe(*files):
-    with subprocess.Popen(["cat", *files], stdout=subprocess.PIPE) as writer:
+def load_from_pipe(file, copies=1):
+    code = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read() * int(sys.argv[2]))"
+    with subprocess.Popen(python(code, file, copies), stdout=subprocess.PIPE) as writer:
         return cmlp.load(f"/dev/fd/{writer.stdout.fileno()}")
 
 
@@ -163,7 +164,7 @@ def test_loading_from_a_pipe(model):
     assert model.stat().st_size > 65536  # more than a pipe holds
     assert state(load_from_pipe(model)) == state(cmlp.load(model))
     with pytest.raises(ValueError, match="corrupt"):
-        load_from_pipe(model, model)
+        load_from_pipe(model, copies=2)
     model.write_bytes(model.read_bytes()[:65536])
     with pytest.raises(ValueError, match="truncated"):
         load_from_pipe(model)
