@@ -1,4 +1,4 @@
-"""scikit-learn's `MLPClassifier` and `MLPRegressor`, trained and run by cmlp."""
+"""Estimators for raw tables, and scikit-learn's own MLPs trained and run by cmlp."""
 
 from cmlp._base.checks import require
 
@@ -7,5 +7,6 @@ require("sklearn", "sklearn")
 from cmlp.sklearn._classifier import MLPClassifier  # noqa: E402
 from cmlp.sklearn._mapping import to_network  # noqa: E402
 from cmlp.sklearn._regressor import MLPRegressor  # noqa: E402
+from cmlp.sklearn.tabular import TabularClassifier, TabularRegressor  # noqa: E402
 
-__all__ = ["MLPClassifier", "MLPRegressor", "to_network"]
+__all__ = ["MLPClassifier", "MLPRegressor", "TabularClassifier", "TabularRegressor", "to_network"]

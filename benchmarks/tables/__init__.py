@@ -1,0 +1,1 @@
+"""The tabular estimators against their peers, on real tables."""

@@ -1,0 +1,48 @@
+"""Results relative to LightGBM's on the same split, as geometric means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.tables.data import HELD_OUT, TUNING, Table
+from benchmarks.tables.models import MODELS
+
+BASELINE = "LightGBM"
+ERRORS = ["log loss", "errors", "RMSE"]
+
+
+def summary(results: pd.DataFrame, tables: Iterable[Table]) -> pd.DataFrame:
+    """A row for each model."""
+    chosen = results[results.table.isin([table.name for table in tables])]
+    means = np.exp(np.log(_by_table(chosen)).groupby("model").mean())
+    return means.reindex([name for name in MODELS if name in means.index])
+
+
+def markdown(results: pd.DataFrame) -> str:
+    groups = {"Held-out tables": HELD_OUT, "Tuning tables": TUNING, "All": TUNING + HELD_OUT}
+    parts = [as_markdown(summary(results, tables), title) for title, tables in groups.items()]
+
+    ratios = _by_table(results)
+    losses = ratios["log loss"].fillna(ratios["RMSE"]).unstack("model")
+    parts.append(as_markdown(losses, "Log loss or RMSE"))
+    parts.append(as_markdown(ratios["errors"].dropna().unstack("model"), "Errors"))
+    for score in results.columns.intersection(["calibration error", "coverage"]):
+        means = results.pivot_table(score, "table", "model")
+        parts.append(as_markdown(means.agg(["mean", "min", "max"]).T, score.capitalize()))
+    return "\n\n".join(parts)
+
+
+def as_markdown(frame: pd.DataFrame, title: str) -> str:
+    rows = [[title, *frame.columns], ["---"] * (1 + frame.shape[1])]
+    rows += [[name, *(f"{value:.3f}" for value in row)] for name, row in frame.iterrows()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _by_table(results: pd.DataFrame) -> pd.DataFrame:
+    """For each model and table: errors relative to the baseline, and seconds as they are."""
+    logs = np.log(results.set_index(["model", "table", "split"])[[*ERRORS, "seconds"]])
+    baseline = logs.loc[BASELINE].assign(seconds=0).reindex(logs.index.droplevel("model"))
+    return np.exp((logs - baseline.to_numpy()).groupby(["model", "table"]).mean())
