@@ -87,6 +87,7 @@ def test_the_same_values_give_the_same_model(spelling, columns, frame, y, model)
     expected = model.predict(frame)
     assert np.array_equal(fit(X, y).predict(X), expected)
     assert np.array_equal(model.predict(X), expected)
+    np.testing.assert_allclose(model.predict(X[:8]), expected[:8], rtol=1e-12)  # read another way
 
 
 def test_lists_and_arrays(columns, frame, y, model):
@@ -153,6 +154,16 @@ def test_thousands_of_levels():
     shops, effects = rng.integers(0, 2000, 20_000), rng.normal(size=2000)
     X = pd.DataFrame({"shop": [f"shop {shop}" for shop in shops]})
     assert held_out_score(X, effects[shops]) > 0.8
+
+
+def test_a_few_telling_columns_among_many():
+    X = np.random.default_rng(0).normal(size=(1200, 500))
+    assert held_out_score(X, np.sin(3 * X[:, 7]) + (X[:, 300] > 1)) > 0.85
+
+
+def test_many_columns_that_each_tell_little():
+    X = np.random.default_rng(0).normal(size=(1600, 200))
+    assert held_out_score(X, X.sum(1)) > 0.7
 
 
 def test_useless_columns_do_no_harm():

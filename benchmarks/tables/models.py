@@ -80,7 +80,8 @@ def _filled(values: dict[str, Any]) -> FunctionTransformer:
 
 MODELS: dict[str, Callable[[pd.DataFrame, bool, int], Any]] = {
     "cmlp": tabular,
-    "cmlp, n_networks=2": partial(tabular, n_networks=2),
+    "cmlp, 1 network": partial(tabular, n_networks=1),
+    "cmlp, 10 networks": partial(tabular, n_networks=10),
     "LightGBM": lightgbm,
     "CatBoost": catboost,
     "HistGradientBoosting": hist_gradient_boosting,

@@ -37,7 +37,7 @@ class Examples:
         kept = slice(None) if weights.all() else weights > 0
         if len(weights := weights[kept]) < 2:
             raise ValueError("expected at least 2 rows to learn from; got 1 sample")
-        table = replace(self.table, cells=self.table.cells[kept])
+        table = self.table.rows(kept)
         return replace(self, table=table, y=self.y[kept], weights=weights / weights.mean())
 
 
@@ -72,7 +72,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         table, y = _table.read(X), _table.as_array(y)
-        rows = len(table.cells)
+        rows = len(table)
         if y.shape[:1] != (rows,):
             raise ValueError(f"expected y to have {rows} rows, as X has; got shape {y.shape}")
         if len(gaps := np.nonzero(np.equal(_table.as_objects(y), np.array(None)))[0]):
@@ -99,11 +99,10 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, X: Any) -> Iterator[Array]:
         check_is_fitted(self)
-        table, name = _table.read(X), type(self).__name__
-        cells = table.in_order_of(self._names)
-        if cells.shape[1] != self.n_features_in_:
+        table, name = _table.read(X).in_order_of(self._names), type(self).__name__
+        if len(table.places) != self.n_features_in_:
             raise ValueError(
-                f"X has {cells.shape[1]} features, but {name} is expecting "
+                f"X has {len(table.places)} features, but {name} is expecting "
                 f"{self.n_features_in_} features as input"
             )
         if table.names is None and hasattr(self, "feature_names_in_"):
@@ -111,7 +110,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
                 f"X does not have valid feature names, but {name} was fitted with feature names",
                 stacklevel=3,
             )
-        return self._encoder.blocks(cells)
+        return self._encoder.blocks(table)
 
 
 def _weights(sample_weight: Any, rows: int) -> Array:

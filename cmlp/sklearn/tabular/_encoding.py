@@ -13,12 +13,16 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from cmlp.sklearn.tabular import _values
 from cmlp.sklearn.tabular._table import Array, Table, as_objects
 
 MOST_BINS, MOST_LEVELS = 24, 64  # For one column.
-MOST_INPUTS = 2048  # The columns of a wide table share this many bins, and as many levels.
+MOST_FLAGS = 2048  # The columns of a wide table share this many.
+MOST_BINNED = 100  # Of more numbers than this, only those that show a signal get bins.
+QUIET_COLUMNS = 3
+SCREENING_BINS, FALSE_ALARMS = 8, 0.05  # The second is for all the columns together.
 BIN_HEIGHT = 0.8
 SOFT_LIMIT = 3  # In interquartile ranges from the median.
 PRIOR_ROWS = 10  # A level's mean target is drawn to the overall mean as if by this many rows.
@@ -51,21 +55,19 @@ class Numbers:
     (Gorishniy, Rubachev and Babenko, arXiv:2203.05556).
     """
 
-    def __init__(self, values: Array) -> None:
-        bins = int(np.clip(MOST_INPUTS // max(values.shape[1], 1), 1, MOST_BINS))
-        summaries, self.edges = np.empty((5, values.shape[1])), {}
-        for place, column in enumerate(values.T):
-            known = np.sort(column[np.isfinite(column)]) if np.isfinite(column).any() else [0.0]
-            summaries[:, place] = _quantiles(known, 4)
-            if len(edges := np.unique(_quantiles(known, bins))) > 2:
-                self.edges[place] = edges
-        lowest, lower, self.median, upper, highest = summaries
+    def __init__(self, values: Array, known: Supervision) -> None:
+        quantiles = np.reshape([_quantiles(column) for column in values.T], (-1, MOST_BINS + 1))
+        lowest, lower, self.median, upper, highest = quantiles.T[:: MOST_BINS // 4]
         span = highest - lowest
         self.bounds = lowest - span, highest + span
         self.varying = np.flatnonzero(span)
         self.spread = np.where(upper > lower, upper - lower, span / 2)[self.varying]
         gaps = np.isnan(values)
         self.gappy = np.flatnonzero(gaps.any(0) & ~gaps.all(0))
+
+        binned, self.gains = _screen(values, quantiles, self.varying, known)
+        edges = {column: np.unique(quantiles[column]) for column in binned}
+        self.edges = {column: edges[column] for column in edges if len(edges[column]) > 2}
         self.bins = [len(edges) - 1 for edges in self.edges.values()]
 
     def condense(self, values: Array) -> tuple[Array, Array]:
@@ -76,7 +78,7 @@ class Numbers:
         places = np.empty((len(values), len(self.edges)), np.float32)
         for index, (column, edges) in enumerate(self.edges.items()):
             places[:, index] = np.interp(values[:, column], edges, np.arange(len(edges)))
-        clipped = scaled / np.hypot(1, scaled / SOFT_LIMIT)
+        clipped = self.gains * scaled / np.hypot(1, scaled / SOFT_LIMIT)
         return np.hstack([clipped, gaps[:, self.gappy]], dtype=np.float32), places
 
 
@@ -143,19 +145,19 @@ class Encoder:
 
     def fit(self, table: Table, categories: set[Hashable], known: Supervision) -> Array | Condensed:
         """Returns the inputs of the training rows."""
-        cells, self.names = table.cells, table.labels
+        self.names = table.labels
         self.kinds = [
-            "category" if name in categories else _values.kind_of(column, name)
-            for name, column in zip(self.names, cells.T, strict=True)
+            "category" if name in categories else _values.kind_of(table.cells([column])[:, 0], name)
+            for column, name in enumerate(self.names)
         ]
         self._columns = {
             kind: np.flatnonzero(np.array(self.kinds) == kind)
             for kind in ("number", "date", "category")
         }
         self._names = {kind: [self.names[c] for c in self._columns[kind]] for kind in self._columns}
-        values, labels = self._read(cells)
-        self._numbers = Numbers(values)
-        most = int(np.clip(MOST_INPUTS // max(len(labels), 1), 2, MOST_LEVELS))
+        values, labels = self._read(table)
+        self._numbers = Numbers(values, known)
+        most = int(np.clip(MOST_FLAGS // max(len(labels), 1), 2, MOST_LEVELS))
         self._levels = [
             Levels(column, name, most)
             for column, name in zip(labels, self._names["category"], strict=True)
@@ -164,11 +166,11 @@ class Encoder:
         self._lay_out(rows)
         return rows[:] if len(rows) * self.width <= MOST_KEPT_VALUES else rows
 
-    def blocks(self, cells: Array) -> Iterator[Array]:
+    def blocks(self, table: Table) -> Iterator[Array]:
         """The inputs of new rows, some at a time."""
         step = max(1, BLOCK_VALUES // self.width)
-        for start in range(0, len(cells), step):
-            yield self._condense(*self._read(cells[start : start + step]))[:]
+        for start in range(0, len(table), step):
+            yield self._condense(*self._read(table.rows(slice(start, start + step))))[:]
 
     def expand(self, plain: Array, places: Array, codes: Array) -> Array:
         ramps = places.take(self._ramp_columns, axis=1)
@@ -180,9 +182,9 @@ class Encoder:
         inputs -= self._mean
         return inputs
 
-    def _read(self, cells: Array) -> tuple[Array, Array]:
+    def _read(self, table: Table) -> tuple[Array, Array]:
         """The numbers, (rows, columns), and the categories, (columns, rows)."""
-        numbers, dates, labels = (cells[:, columns] for columns in self._columns.values())
+        numbers, dates, labels = map(table.cells, self._columns.values())
         values = [
             _values.numbers(numbers, self._names["number"]),
             _values.calendar(dates, self._names["date"]),
@@ -192,7 +194,8 @@ class Encoder:
     def _condense(
         self, values: Array, labels: Array, known: Supervision | None = None
     ) -> Condensed:
-        plain, places = self._numbers.condense(values)
+        blocks = np.array_split(values, 1 + values.size // BLOCK_VALUES)
+        plain, places = map(np.vstack, zip(*map(self._numbers.condense, blocks), strict=True))
         codes, means = np.empty(labels.shape[::-1], np.int32), []
         for place, (levels, column) in enumerate(zip(self._levels, labels, strict=True)):
             codes[:, place] = coded = levels.encode(column)
@@ -213,8 +216,34 @@ class Encoder:
         self._mean += rows[sample].mean(0)
 
 
-def _quantiles(ordered: Any, parts: int) -> Array:
-    return np.take(ordered, np.linspace(0, len(ordered) - 1, parts + 1).round().astype(np.intp))
+def _quantiles(column: Array) -> Array:
+    if not len(finite := np.sort(column[np.isfinite(column)])):
+        return np.zeros(MOST_BINS + 1)
+    return finite[np.linspace(0, len(finite) - 1, MOST_BINS + 1).round().astype(np.intp)]
+
+
+def _screen(
+    values: Array, quantiles: Array, columns: Array, known: Supervision
+) -> tuple[Array, Array]:
+    """Which of `columns` get bins, and a factor on the value of each.
+
+    Thousands of noisy inputs drown a few good ones. So in a wide table, each column's bins take a
+    chi-squared test against the targets, and all that fail it get the variance of QUIET_COLUMNS
+    between them. The test is strict, as it sees the held-out rows too.
+    """
+    if len(columns) <= MOST_BINNED:
+        return columns, np.ones(len(columns))
+    signals, chances = [known.weights * signal for signal in known.signals()], []
+    for column in columns:
+        edges = quantiles[column, :: MOST_BINS // SCREENING_BINS]
+        bins = np.digitize(values[:, column], edges[1:-1], right=True)
+        variances = np.bincount(bins, known.weights**2)
+        used = variances > 0
+        statistic = max((np.bincount(bins, s)[used] ** 2 / variances[used]).sum() for s in signals)
+        chances.append(chdtrc(max(used.sum() - 1, 1), statistic) * len(signals))
+    passed = np.array(chances) < FALSE_ALARMS / len(columns)
+    best = np.argsort(chances, kind="stable")[: min(passed.sum(), MOST_BINNED)]
+    return columns[best], np.where(passed, 1, np.sqrt(QUIET_COLUMNS / len(columns)))
 
 
 def _enumerate_runs(lengths: list[int]) -> tuple[Array, Array]:

@@ -29,6 +29,7 @@ MOST_PASSES = 3  # Over the rows, in a round.
 LARGEST_BATCH = 256
 AVERAGING = 0.2  # The newest weights' share in their running average.
 PENALTY, PENALTY_FADING = 1.5, 0.35  # In round r it is PENALTY / r**PENALTY_FADING.
+PROGRESS = 0.999  # A loss has fallen if it is below this share of an earlier one.
 FIRST_LAYER_START = 0.5  # Relative to the usual initial weights.
 
 
@@ -103,7 +104,10 @@ def train(task: Task, recipe: Recipe, effort: Effort) -> tuple[Ensemble, Array, 
 def _has_stalled(losses: list[float], patience: int) -> bool:
     """A loss may be far above its best and yet be falling, as the penalty clears out noise."""
     wait = patience + len(losses) // 5
-    return len(losses) - losses.index(min(losses)) > wait and losses[-1] >= losses[-wait // 2]
+    if len(losses) <= wait:
+        return False
+    improved = min(losses[-wait:]) < PROGRESS * min(losses[:-wait])
+    return not improved and losses[-1] >= PROGRESS * losses[-wait // 2]
 
 
 def _plan_round(rows: int) -> tuple[int, int]:

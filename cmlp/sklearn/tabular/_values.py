@@ -92,7 +92,7 @@ def reads_as(reader: Callable[[Any], float], value: Any) -> bool:
 def numbers(cells: Array, names: list[Hashable]) -> Array:
     """float64, with NaN for a gap."""
     try:
-        return cells.astype(np.float64)
+        return cells.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
         return _read_each(number, cells, names, "numbers")
 
