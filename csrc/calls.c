@@ -4,17 +4,6 @@
 #include "network.h"
 #include "random.h"
 
-cmlp_matrix cmlp_dense(const void *values, cmlp_type type, size_t rows, size_t columns) {
-    static const unsigned char sizes[] = {4, 8, 1, 1, 2, 2, 4, 4, 8, 8};
-    ptrdiff_t size = (size_t)type < sizeof sizes ? sizes[type] : 0;
-    return (cmlp_matrix){.values = values,
-                         .type = type,
-                         .rows = rows,
-                         .columns = columns,
-                         .row_stride = size * (ptrdiff_t)columns,
-                         .column_stride = size};
-}
-
 static bool is_dense(const cmlp_matrix *m) {
     return m->values && !m->starts && (unsigned)m->type <= CMLP_UINT64;
 }
@@ -29,15 +18,16 @@ static cmlp_status check_inputs(const cmlp_network *net, const cmlp_matrix *x) {
     if (x->columns != net->config.inputs) return CMLP_X_SHAPE;
     if (is_dense(x) || !x->rows) return CMLP_OK;
     if (!is_sparse(x)) return CMLP_BAD_ARGUMENT;
-    return net->config.scale && net->config.scale != CMLP_SCALE_MAXABS ? CMLP_SPARSE_SHIFT
-                                                                       : CMLP_OK;
+    if (net->layers->kind != DENSE_KIND) return CMLP_NEEDS_DENSE;
+    const cmlp_scale scale = net->config.scale;
+    return scale == CMLP_SCALE_MINMAX || scale == CMLP_SCALE_STANDARD ? CMLP_SPARSE_SHIFT : CMLP_OK;
 }
 
-static cmlp_status check_targets(const cmlp_network *net, const cmlp_data *data) {
+static cmlp_status check_targets(const cmlp_network *net, const cmlp_data *data, target_use use) {
     const cmlp_matrix *y = &data->y, *weights = &data->weights;
-    size_t outputs = last_layer(net)->units;
+    size_t outputs = last_layer(net)->outputs;
     bool softmax = last_layer(net)->traits & JOINT;
-    if (y->rows != data->x.rows || !(y->columns == outputs || (softmax && y->columns == 1)))
+    if (y->rows != data->x.rows || !(y->columns == outputs || (softmax && use == TARGETS && y->columns == 1)))
         return CMLP_Y_SHAPE;
     if (!is_dense(y)) return CMLP_BAD_ARGUMENT;
     if (!weights->values) return CMLP_OK;
@@ -47,10 +37,8 @@ static cmlp_status check_targets(const cmlp_network *net, const cmlp_data *data)
     return is_dense(weights) ? CMLP_OK : CMLP_BAD_ARGUMENT;
 }
 
-typedef enum { WITHOUT_TARGETS, WITH_TARGETS } data_use;
-
 static inline cmlp_status prepare(const cmlp_network *net, cmlp_workspace *workspace,
-                                  const cmlp_data *data, data_use use, request *call) {
+                                  const cmlp_data *data, request *call) {
     if (!net || !data || (workspace && workspace->network != net)) return CMLP_BAD_ARGUMENT;
     call->workspace = workspace ? workspace : net->workspace;
     call->data = data;
@@ -59,7 +47,8 @@ static inline cmlp_status prepare(const cmlp_network *net, cmlp_workspace *works
     for (size_t i = 0; data->subset && i < data->subset_size; i++)
         if ((uint64_t)data->subset[i] >= data->x.rows) return CMLP_BAD_ARGUMENT;
     if (!call->rows) return CMLP_NO_ROWS;
-    return use == WITH_TARGETS ? check_targets(net, data) : CMLP_OK;
+    const bool has_y = call->targets == TARGETS || call->targets == OUTPUT_GRADIENTS;
+    return has_y ? check_targets(net, data, call->targets) : CMLP_OK;
 }
 
 static void enter(request *call) { call->workspace->callers_mode = start_flushing(); }
@@ -71,33 +60,79 @@ static cmlp_status leave(const request *call, cmlp_status status, double *loss) 
 }
 
 cmlp_status cmlp_check(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data) {
-    request call = {.batch_size = 1};
-    TRY(prepare(net, workspace, data, WITH_TARGETS, &call));
+    request call = {.targets = TARGETS};
+    TRY(prepare(net, workspace, data, &call));
     enter(&call);
     return leave(&call, net->engine->check(net, &call), NULL);
 }
 
-cmlp_status cmlp_train(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
-                       size_t batch_size, void *out, double *loss) {
-    request call = {.batch_size = batch_size, .out = out};
-    TRY(batch_size ? prepare(net, workspace, data, WITH_TARGETS, &call) : CMLP_BAD_ARGUMENT);
-    enter(&call);
-    return leave(&call, net->engine->train(net, &call), loss);
+/* ---- Training ---- */
+
+static inline cmlp_status train(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                                request *call, double *loss) {
+    TRY(call->batch_size ? prepare(net, workspace, data, call) : CMLP_BAD_ARGUMENT);
+    enter(call);
+    return leave(call, net->engine->train(net, call), loss);
 }
 
-cmlp_status cmlp_step(cmlp_network *net, const void *x, const void *y, double *loss) {
-    if (!net) return CMLP_BAD_ARGUMENT;
-    cmlp_data sample = {.x = cmlp_dense(x, net->config.dtype, 1, net->config.inputs),
-                        .y = cmlp_dense(y, net->config.dtype, 1, last_layer(net)->units)};
+cmlp_status cmlp_train(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                       size_t batch_size, void *out, double *loss) {
+    request call = {.targets = TARGETS, .batch_size = batch_size, .out = out};
+    return train(net, workspace, data, &call, loss);
+}
+
+cmlp_status cmlp_backward(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                          void *out) {
+    if (data && data->x.starts && out) return CMLP_BAD_ARGUMENT;
+    request call = {.targets = OUTPUT_GRADIENTS, .batch_size = SIZE_MAX, .input_gradients = out};
+    return train(net, workspace, data, &call, NULL);
+}
+
+static cmlp_status step(cmlp_network *net, cmlp_matrix x, const void *y, double *loss) {
+    const cmlp_data sample = {.x = x, .y = cmlp_dense(y, x.type, 1, last_layer(net)->outputs)};
     return cmlp_train(net, NULL, &sample, 1, NULL, loss);
 }
 
-cmlp_status cmlp_fit_scalers(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data) {
-    request call = {0};
-    TRY(prepare(net, workspace, data, data && data->y.values ? WITH_TARGETS : WITHOUT_TARGETS,
-                &call));
+static cmlp_matrix dense_sample(const cmlp_network *net, const void *x, cmlp_type type) {
+    return cmlp_dense(x, type, 1, net->config.inputs);
+}
+
+/* `starts` holds 0 and the count. */
+static cmlp_matrix sparse_sample(const cmlp_network *net, const int32_t *indices,
+                                 const float *values, const int32_t starts[2]) {
+    cmlp_matrix x = dense_sample(net, values, CMLP_FLOAT32);
+    x.starts = starts, x.indices = indices, x.index_type = CMLP_INT32, x.stored = (size_t)starts[1];
+    return x;
+}
+
+cmlp_status cmlp_step(cmlp_network *net, const void *x, const void *y, double *loss) {
+    return net ? step(net, dense_sample(net, x, net->config.dtype), y, loss) : CMLP_BAD_ARGUMENT;
+}
+
+cmlp_status cmlp_step_f32(cmlp_network *net, const float *x, const float *y, double *loss) {
+    return net ? step(net, dense_sample(net, x, CMLP_FLOAT32), y, loss) : CMLP_BAD_ARGUMENT;
+}
+
+cmlp_status cmlp_step_f64(cmlp_network *net, const double *x, const double *y, double *loss) {
+    return net ? step(net, dense_sample(net, x, CMLP_FLOAT64), y, loss) : CMLP_BAD_ARGUMENT;
+}
+
+cmlp_status cmlp_step_sparse(cmlp_network *net, const int32_t *indices, const float *values,
+                             size_t count, const float *y, double *loss) {
+    if (!net || count > INT32_MAX) return CMLP_BAD_ARGUMENT;
+    return step(net, sparse_sample(net, indices, values, (int32_t[]){0, (int32_t)count}), y, loss);
+}
+
+static cmlp_status fit_scalers(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                               bool in_epoch) {
+    request call = {.targets = data && data->y.values ? TARGETS : NO_TARGETS, .in_epoch = in_epoch};
+    TRY(prepare(net, workspace, data, &call));
     enter(&call);
     return leave(&call, net->engine->fit_scalers(net, &call), NULL);
+}
+
+cmlp_status cmlp_fit_scalers(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data) {
+    return fit_scalers(net, workspace, data, false);
 }
 
 /* Fisher and Yates, always from the given order, so that it depends on the epoch's number alone. */
@@ -134,41 +169,57 @@ cmlp_status cmlp_fit_epoch(cmlp_network *net, cmlp_workspace *workspace, const c
     if (shuffle) TRY(shuffle_rows(net, workspace ? workspace : net->workspace, &epoch, rows));
     cmlp_data unshuffled = *data;
     unshuffled.checked = true;
-    cmlp_scaler_state inputs = net->input_scaler.state, targets = net->target_scaler.state;
-    uint64_t samples = net->samples;
-    TRY(cmlp_fit_scalers(net, workspace, &unshuffled));
-    cmlp_status status = cmlp_train(net, workspace, &epoch, batch_size, NULL, loss);
+    column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
+    const bool was_empty[] = {scalers[0]->state == CMLP_EMPTY, scalers[1]->state == CMLP_EMPTY};
+    const uint64_t samples = net->samples;
+    TRY(fit_scalers(net, workspace, &unshuffled, true));
+    request call = {.targets = TARGETS, .batch_size = batch_size, .in_epoch = true};
+    cmlp_status status = train(net, workspace, &epoch, &call, loss);
     if (!status) net->epochs++;
-    if (net->samples > samples) return status;
-    /* Nothing was learned, so the scalers must not keep the data that failed either. */
-    if (inputs == CMLP_EMPTY) cmlp_empty_scaler(net, &net->input_scaler);
-    if (targets == CMLP_EMPTY) cmlp_empty_scaler(net, &net->target_scaler);
+    /* If nothing was learned, the scalers must not keep the data that failed either. */
+    for (size_t i = 0; net->samples == samples && i < 2; i++)
+        if (was_empty[i] && !scalers[i]->keeps_function) cmlp_empty_scaler(net, scalers[i]);
     return status;
 }
 
-cmlp_status cmlp_evaluate(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
-                          double *loss, void *gradient) {
-    request call = {.out = gradient};
-    TRY(prepare(net, workspace, data, WITH_TARGETS, &call));
+/* ---- Reading ---- */
+
+static cmlp_status evaluate(const cmlp_network *net, cmlp_workspace *workspace,
+                            const cmlp_data *data, request call, double *loss) {
+    call.targets = TARGETS;
+    TRY(prepare(net, workspace, data, &call));
     enter(&call);
     return leave(&call, net->engine->evaluate(net, &call), loss);
 }
 
+cmlp_status cmlp_evaluate(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                          double *loss, void *gradient) {
+    return evaluate(net, workspace, data, (request){.out = gradient}, loss);
+}
+
+cmlp_status cmlp_row_losses(const cmlp_network *net, cmlp_workspace *workspace,
+                            const cmlp_data *data, void *out) {
+    return out ? evaluate(net, workspace, data, (request){.row_losses = out}, NULL)
+               : CMLP_BAD_ARGUMENT;
+}
+
 /* No rows give no results, which is not an error. */
-static cmlp_status infer(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_matrix *x,
-                         cmlp_status (*compute)(const cmlp_network *, request *), request call) {
-    if (!x || (x->rows && !call.out)) return CMLP_BAD_ARGUMENT;
-    cmlp_data data = {.x = *x};
-    cmlp_status status = prepare(net, workspace, &data, WITHOUT_TARGETS, &call);
+static inline cmlp_status infer(const cmlp_network *net, cmlp_workspace *workspace,
+                                const cmlp_data *data,
+                                cmlp_status (*compute)(const cmlp_network *, request *),
+                                request *call) {
+    if (data->x.rows && !call->out) return CMLP_BAD_ARGUMENT;
+    cmlp_status status = prepare(net, workspace, data, call);
     if (status) return status == CMLP_NO_ROWS ? CMLP_OK : status;
-    enter(&call);
-    return leave(&call, compute(net, &call), NULL);
+    enter(call);
+    return leave(call, compute(net, call), NULL);
 }
 
 cmlp_status cmlp_transform(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_matrix *x,
                            size_t depth, void *out) {
-    if (!net || depth > net->depth || (!depth && x && x->starts)) return CMLP_BAD_ARGUMENT;
-    return infer(net, workspace, x, net->engine->transform, (request){.depth = depth, .out = out});
+    if (!net || !x || depth > net->depth || (!depth && x->starts)) return CMLP_BAD_ARGUMENT;
+    return infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->transform,
+                 &(request){.depth = depth, .out = out});
 }
 
 cmlp_status cmlp_predict(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_matrix *x,
@@ -176,15 +227,46 @@ cmlp_status cmlp_predict(const cmlp_network *net, cmlp_workspace *workspace, con
     return net ? cmlp_transform(net, workspace, x, net->depth, out) : CMLP_BAD_ARGUMENT;
 }
 
-cmlp_status cmlp_run(const cmlp_network *net, cmlp_workspace *workspace, const void *x, void *y) {
+static cmlp_status run(const cmlp_network *net, cmlp_workspace *workspace, const void *x, void *y,
+                       cmlp_type type) {
     if (!net) return CMLP_BAD_ARGUMENT;
-    cmlp_matrix sample = cmlp_dense(x, net->config.dtype, 1, net->config.inputs);
+    if (type != net->config.dtype) return CMLP_BAD_DTYPE;
+    const cmlp_matrix sample = dense_sample(net, x, type);
+    return cmlp_predict(net, workspace, &sample, y);
+}
+
+cmlp_status cmlp_run(const cmlp_network *net, cmlp_workspace *workspace, const void *x, void *y) {
+    return net ? run(net, workspace, x, y, net->config.dtype) : CMLP_BAD_ARGUMENT;
+}
+
+cmlp_status cmlp_run_f32(const cmlp_network *net, cmlp_workspace *workspace, const float *x,
+                         float *y) {
+    return run(net, workspace, x, y, CMLP_FLOAT32);
+}
+
+cmlp_status cmlp_run_f64(const cmlp_network *net, cmlp_workspace *workspace, const double *x,
+                         double *y) {
+    return run(net, workspace, x, y, CMLP_FLOAT64);
+}
+
+cmlp_status cmlp_run_sparse(const cmlp_network *net, cmlp_workspace *workspace,
+                            const int32_t *indices, const float *values, size_t count, void *y) {
+    if (!net || count > INT32_MAX) return CMLP_BAD_ARGUMENT;
+    const int32_t starts[] = {0, (int32_t)count};
+    const cmlp_matrix sample = sparse_sample(net, indices, values, starts);
     return cmlp_predict(net, workspace, &sample, y);
 }
 
 cmlp_status cmlp_input_gradient(const cmlp_network *net, cmlp_workspace *workspace,
                                 const cmlp_matrix *x, size_t output, void *out) {
-    if (!net || output >= last_layer(net)->units) return CMLP_BAD_ARGUMENT;
-    return infer(net, workspace, x, net->engine->input_gradient,
-                 (request){.output = output, .out = out});
+    if (!net || !x || output >= last_layer(net)->outputs) return CMLP_BAD_ARGUMENT;
+    return infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->input_gradient,
+                 &(request){.targets = ONE_OUTPUT, .output = output, .out = out});
+}
+
+cmlp_status cmlp_backpropagate(const cmlp_network *net, cmlp_workspace *workspace,
+                               const cmlp_data *data, void *out) {
+    if (!net || !data) return CMLP_BAD_ARGUMENT;
+    return infer(net, workspace, data, net->engine->input_gradient,
+                 &(request){.targets = OUTPUT_GRADIENTS, .out = out});
 }

@@ -24,7 +24,7 @@ extern "C" {
 #define CMLP_API /* a shared build defines this to export the functions below */
 #endif
 
-#define CMLP_VERSION "0.1.0"
+#define CMLP_VERSION "0.2.0"
 #define CMLP_NAME_SIZE 32 /* the bytes of an extension's name, with its NUL */
 #define CMLP_MAX_LAYERS 1024
 #define CMLP_MAX_UNITS (1L << 28)
@@ -41,12 +41,11 @@ typedef enum cmlp_status {
     CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS, CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE,
     CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY, CMLP_BAD_DROPOUT, CMLP_BAD_CLIP,
     CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS, CMLP_BAD_SCALE_WINDOW,
-    CMLP_BAD_EXTENSION,
+    CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE, CMLP_UNLIKE_NETWORKS,
     /* data */
     CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE, CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT,
     CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE,
     CMLP_BAD_CLASS, CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT,
-    CMLP_UNSCALED_TARGETS,
     /* saved models */
     CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT, CMLP_MISSING_EXTENSION,
     CMLP_IO_ERROR
@@ -66,29 +65,47 @@ typedef enum cmlp_type {
 } cmlp_type;
 // clang-format on
 
-/* z[i] = f(a[i]), and slope[i] = f'(a[i]), for the n units of one sample. */
-typedef void cmlp_activation_fn(const void *a, void *z, size_t n, void *state);
-typedef void cmlp_slope_fn(const void *a, const void *z, void *slope, size_t n, void *state);
-/* loss[i] and gradient[i] = dLoss/dz[i], for the n outputs z and targets y of one sample. */
-typedef void cmlp_loss_fn(const void *z, const void *y, void *loss, void *gradient, size_t n,
-                          void *state);
-/* Update number `step` (from 1) of all n trainable parameters, in place. The gradient includes
- * weight decay. Slot k of parameter i is slots[k * n + i]; slots start at 0 and are saved. */
-typedef void cmlp_optimizer_fn(void *parameters, const void *gradient, void *slots, size_t n,
-                               double rate, uint64_t step, void *state);
+/* The functions of an extension. Fill in those of one kind. Arrays are one sample's.
+ *
+ * activation, slope   z[i] = f(a[i]), and slope[i] = f'(a[i]), for n units.
+ * loss                loss[i] and gradient[i] = dLoss/dz[i], for n outputs z and targets y.
+ * optimizer           Update number `step` (from 1) of all n trainable parameters, in place. The
+ *                     gradient includes weight decay. Slot k of parameter i is slots[k * n + i];
+ *                     slots start at 0 and are saved.
+ * forward, backward   A layer. `forward` sets y[outputs] from x[inputs]. Given dy = dLoss/dy,
+ *                     `backward` sets dx = dLoss/dx and adds dLoss/dparameters to `gradient`. */
+// clang-format off
+#define CMLP_FUNCTIONS(real)                                                                       \
+    void (*activation)(const real *a, real *z, size_t n, void *state);                             \
+    void (*slope)(const real *a, const real *z, real *slope, size_t n, void *state);               \
+    void (*loss)(const real *z, const real *y, real *loss, real *gradient, size_t n, void *state); \
+    void (*optimizer)(real *parameters, const real *gradient, real *slots, size_t n, double rate,  \
+                      uint64_t step, void *state);                                                 \
+    void (*forward)(const real *x, const real *parameters, real *y, size_t inputs, size_t outputs, \
+                    void *state);                                                                  \
+    void (*backward)(const real *x, const real *parameters, const real *dy, real *dx,              \
+                     real *gradient, size_t inputs, size_t outputs, void *state)
 
-/* An activation, loss or optimizer of your own, which settings and saved models refer to by
- * name. Fill in the functions of one kind. They are called from the calling thread only. */
+/* An activation, loss, optimizer or layer of your own, which settings and saved models refer to by
+ * name. Its functions are called from the calling thread only. */
 typedef struct cmlp_extension {
     char name[CMLP_NAME_SIZE];
     cmlp_type dtype; /* the `real` that the functions are written for */
     void *state;
-    cmlp_activation_fn *activation;
-    cmlp_slope_fn *slope;
-    cmlp_loss_fn *loss;
-    cmlp_optimizer_fn *optimizer;
-    size_t slots; /* the optimizer's numbers per parameter, up to CMLP_MAX_SLOTS */
+    CMLP_FUNCTIONS(void); /* for functions that take void pointers */
+    size_t slots;         /* the optimizer's numbers per parameter, up to CMLP_MAX_SLOTS */
+    struct { CMLP_FUNCTIONS(float); } f32;  /* or for those that take floats */
+    struct { CMLP_FUNCTIONS(double); } f64; /* or doubles */
 } cmlp_extension;
+// clang-format on
+
+typedef void cmlp_activation_fn(const void *, void *, size_t, void *);
+typedef void cmlp_slope_fn(const void *, const void *, void *, size_t, void *);
+typedef void cmlp_loss_fn(const void *, const void *, void *, void *, size_t, void *);
+typedef void cmlp_optimizer_fn(void *, const void *, void *, size_t, double, uint64_t, void *);
+typedef void cmlp_forward_fn(const void *, const void *, void *, size_t, size_t, void *);
+typedef void cmlp_backward_fn(const void *, const void *, const void *, void *, void *, size_t,
+                              size_t, void *);
 
 /* What the program lends to a network, and a saved model does not hold. All zeros is valid. */
 typedef struct cmlp_host {
@@ -101,14 +118,21 @@ typedef struct cmlp_host {
 
 /* ---- Settings -------------------------------------------------------------------------- */
 
+/* Leave at 0 what a kind does not use. An image is stored by row, then column, then channel. */
 typedef struct cmlp_layer {
-    size_t units;
+    size_t units;           /* conv: its channels; an extension: its outputs, or 0 for its inputs' */
     const char *activation; /* see cmlp_builtin_activation, or an extension's name */
     double dropout;         /* hidden layers only */
+    const char *kind;       /* NULL or "dense", "conv", "max_pool", "average_pool", an extension */
+    size_t kernel[2];       /* conv and the pools: height, then width */
+    size_t stride[2];       /* conv; 0 means 1 */
+    bool same_padding;      /* conv: pads with zeros, so that the image keeps its size */
+    size_t parameters;      /* an extension's */
+    const double *initial;  /* [parameters], read by cmlp_create; NULL: zeros */
 } cmlp_layer;
 
 typedef enum cmlp_init {
-    CMLP_INIT_AUTO, /* He for rectifiers, Glorot for the rest */
+    CMLP_INIT_AUTO, /* suited to each layer, with the units' bends spread over the data */
     CMLP_INIT_FAN_IN,
     CMLP_INIT_GLOROT,
     CMLP_INIT_HE
@@ -118,20 +142,22 @@ typedef enum cmlp_scale {
     CMLP_SCALE_NONE,
     CMLP_SCALE_MINMAX,
     CMLP_SCALE_MAXABS,
-    CMLP_SCALE_STANDARD
+    CMLP_SCALE_STANDARD,
+    CMLP_SCALE_AUTO /* invisible; does nothing under plain SGD or an extension's optimizer */
 } cmlp_scale;
 
+#define CMLP_AUTO (-1) /* for a setting that cmlp is to choose */
 #define CMLP_AUTOMATIC_RATE (-1.0)
 
 typedef struct cmlp_config {
     size_t inputs;
-    const cmlp_layer *layers; /* [layer_count], the output layer last */
+    const cmlp_layer *layers; /* [layer_count]; the last is the output layer, and is dense */
     size_t layer_count;
     cmlp_type dtype;
     const char *loss;      /* see cmlp_builtin_loss; NULL: the one that suits the output */
     const char *optimizer; /* "sgd", "adam" or an extension's name */
-    double learning_rate;  /* CMLP_AUTOMATIC_RATE: SGD picks its own, and others use 0.001 */
-    double momentum;
+    double learning_rate;  /* CMLP_AUTOMATIC_RATE: adaptive SGD's default; 0.001 for others */
+    double momentum;       /* CMLP_AUTO: 0.9 for plain SGD, and else 0 */
     bool nesterov;
     double beta1, beta2, epsilon;
     double weight_decay;
@@ -139,21 +165,37 @@ typedef struct cmlp_config {
     double clip_norm; /* 0: no clipping */
     cmlp_init init;
     cmlp_scale scale;
-    bool scale_targets;
-    uint64_t scale_window; /* 0: never forget */
+    int scale_targets;     /* true, false or CMLP_AUTO */
+    uint64_t scale_window; /* 0: a named scaler never forgets */
     uint64_t seed;
     size_t threads; /* at most; 0: as the work, the CPU affinity and OMP_NUM_THREADS allow */
     cmlp_host host;
+    size_t height, width; /* of an image, which then has inputs / (height * width) channels */
+    bool adaptive;        /* SGD sizes its own steps. Always so at the automatic rate */
+    bool missing;         /* NaN in an input means unknown, and is not refused */
+    bool bfloat16;        /* float32 only: large batch products round their inputs, if faster */
+    bool steady;          /* no online step does another's work: slower, but evenly so */
 } cmlp_config;
 
-/* float32, SGD with momentum 0.9 and an automatic rate, seed 0, and nothing else turned on. */
+/* float32, adaptive SGD, automatic scaling, seed 0, and nothing else turned on. */
 CMLP_API cmlp_config cmlp_default_config(size_t inputs, const cmlp_layer *layers,
                                          size_t layer_count);
+
+/* A layer's outputs, and its parameters: W (units, fan_in), then b (units). An extension's are all
+ * in b. */
+typedef struct cmlp_layer_shape {
+    size_t height, width, channels;
+    size_t units, fan_in;
+} cmlp_layer_shape;
+
+/* Fills in shapes[layer_count]. On failure, the layer at fault is the first with 0 channels. */
+CMLP_API cmlp_status cmlp_get_shapes(const cmlp_config *config, cmlp_layer_shape *shapes);
 
 /* The name of built-in number `index`, or NULL past the last. `formula`, if not NULL, receives
  * the activation as a C expression in `a`, or NULL for softmax. */
 CMLP_API const char *cmlp_builtin_activation(size_t index, const char **formula);
 CMLP_API const char *cmlp_builtin_loss(size_t index);
+CMLP_API const char *cmlp_builtin_layer(size_t index);
 
 /* The instruction set that a network made now would use: the CPU's best, capped by the
  * environment variable CMLP_ISA. NULL if that names none. */
@@ -174,35 +216,55 @@ typedef struct cmlp_info {
     const char *isa;
     size_t parameters, slots, frozen_layers;
     uint64_t samples, epochs; /* trained on so far */
-    double rate;              /* last used or set; CMLP_AUTOMATIC_RATE if none is chosen yet */
+    double rate;              /* last used or set */
+    size_t work;              /* the multiply-adds of one dense row's prediction */
+    bool bfloat16;            /* whether it was asked for, and this CPU has it */
 } cmlp_info;
 
 CMLP_API cmlp_info cmlp_get_info(const cmlp_network *network);
+/* CMLP_AUTOMATIC_RATE restores the default, and makes plain SGD adaptive. */
 CMLP_API cmlp_status cmlp_set_learning_rate(cmlp_network *network, double rate);
-/* Multiplies the rate, fixed or automatic, until it is set again: how schedules work. */
+/* Multiplies the rate until it is set again: how schedules work. */
 CMLP_API cmlp_status cmlp_set_rate_multiplier(cmlp_network *network, double multiplier);
 CMLP_API cmlp_status cmlp_set_weight_decay(cmlp_network *network, double decay);
 /* The first `count` layers get no update. */
 CMLP_API cmlp_status cmlp_set_frozen_layers(cmlp_network *network, size_t count);
+CMLP_API void cmlp_set_threads(cmlp_network *network, size_t threads);
 CMLP_API void cmlp_reset_optimizer(cmlp_network *network);
 /* Appends inputs and outputs, with zero weights. A frozen scaler that gains columns runs again. */
 CMLP_API cmlp_status cmlp_grow(cmlp_network *network, size_t inputs, size_t outputs);
 
-/* Flat arrays hold [info.parameters] reals: layer by layer, W (out, in) by rows, then b. */
+/* Moves the network's function `share` of the way, from 0 to 1, to that of another with the same
+ * layers and dtype. Their scalers may differ. */
+CMLP_API cmlp_status cmlp_copy_from(cmlp_network *network, const cmlp_network *other, double share);
+
+/* Flat arrays hold [info.parameters] reals: layer by layer, W (units, fan_in) by rows, then b. A
+ * conv's fan_in runs over its kernel's rows, columns and channels. */
 CMLP_API void cmlp_get_parameters(const cmlp_network *network, void *flat);
 CMLP_API cmlp_status cmlp_set_parameters(cmlp_network *network, const void *flat);
+/* The same as doubles. Automatic scaling is folded into the parameters, and floats lose digits if
+ * it shifts a column by many times its spread. */
+CMLP_API void cmlp_get_parameters_f64(const cmlp_network *network, double *flat);
+CMLP_API cmlp_status cmlp_set_parameters_f64(cmlp_network *network, const double *flat);
 /* Slot 0 is SGD's velocity; Adam's two moments are slots 0 and 1. */
 CMLP_API cmlp_status cmlp_get_optimizer_slot(const cmlp_network *network, size_t slot, void *flat);
 
+/* Bytes that name the inputs, which are saved and never read by the library. */
+CMLP_API cmlp_status cmlp_set_feature_names(cmlp_network *network, const char *text, size_t size);
+CMLP_API const char *cmlp_get_feature_names(const cmlp_network *network, size_t *size);
+
 typedef enum cmlp_scaler_state { CMLP_EMPTY, CMLP_RUNNING, CMLP_FROZEN } cmlp_scaler_state;
 
-/* A view of a scaler, valid until the network next changes: scaled = (x - shift) * factor. */
+/* A view of a scaler, valid until the network next changes: scaled = (x - shift) * factor. An
+ * automatic one is already folded into the parameters, and has a column for each of an image's
+ * channels. */
 typedef struct cmlp_scaler {
     cmlp_scale kind;
     cmlp_scaler_state state;
     size_t columns;
     const void *shift, *factor;                                /* [columns] reals */
     const double *count, *mean, *variance, *minimum, *maximum; /* [columns] */
+    const double *exact_shift; /* [columns]: what `shift` is rounded from */
 } cmlp_scaler;
 
 CMLP_API cmlp_scaler cmlp_get_input_scaler(const cmlp_network *network);
@@ -259,16 +321,29 @@ CMLP_API cmlp_fault cmlp_last_fault(const cmlp_network *network, const cmlp_work
 
 /* One update from one sample: x is [inputs] reals and y is [outputs] reals. */
 CMLP_API cmlp_status cmlp_step(cmlp_network *network, const void *x, const void *y, double *loss);
+/* The same for a network of either dtype, with the arrays' types checked by the compiler. */
+CMLP_API cmlp_status cmlp_step_f32(cmlp_network *network, const float *x, const float *y,
+                                   double *loss);
+CMLP_API cmlp_status cmlp_step_f64(cmlp_network *network, const double *x, const double *y,
+                                   double *loss);
+/* The same for a sample that is 0 except for values[k] at input indices[k], for k < count. */
+CMLP_API cmlp_status cmlp_step_sparse(cmlp_network *network, const int32_t *indices,
+                                      const float *values, size_t count, const float *y,
+                                      double *loss);
+/* One update from your own loss. data->y holds each row's dLoss/dOutput, and the update follows
+ * their mean. `out`, (rows, inputs), receives each row's dLoss/dx. */
+CMLP_API cmlp_status cmlp_backward(cmlp_network *network, cmlp_workspace *workspace,
+                                   const cmlp_data *data, void *out);
 /* One pass over the rows in order. `out`, (rows, outputs), receives what was predicted for each
  * row just before its update. */
 CMLP_API cmlp_status cmlp_train(cmlp_network *network, cmlp_workspace *workspace,
                                 const cmlp_data *data, size_t batch_size, void *out, double *loss);
-/* One epoch: cmlp_fit_scalers, then a pass over the rows, in a new order if `shuffle`. */
+/* One epoch: fills any empty scaler, then makes a pass over the rows, in a new order if `shuffle`. */
 CMLP_API cmlp_status cmlp_fit_epoch(cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_data *data, size_t batch_size, bool shuffle,
                                     double *loss);
-/* Fills the scalers that are empty, and freezes them unless they have a window. Without y,
- * only the inputs' scaler. */
+/* Fills the named scalers that are empty, and freezes them unless they have a window. Suits the
+ * automatic ones to this data, which cmlp_fit_epoch leaves alone. Without y, only the inputs'. */
 CMLP_API cmlp_status cmlp_fit_scalers(cmlp_network *network, cmlp_workspace *workspace,
                                       const cmlp_data *data);
 /* Whether cmlp_train would accept the data. */
@@ -280,6 +355,15 @@ CMLP_API cmlp_status cmlp_check(const cmlp_network *network, cmlp_workspace *wor
 /* One sample: x is [inputs] reals, and y receives [outputs]. */
 CMLP_API cmlp_status cmlp_run(const cmlp_network *network, cmlp_workspace *workspace, const void *x,
                               void *y);
+/* The same with checked types. CMLP_BAD_DTYPE if they are not the network's. */
+CMLP_API cmlp_status cmlp_run_f32(const cmlp_network *network, cmlp_workspace *workspace,
+                                  const float *x, float *y);
+CMLP_API cmlp_status cmlp_run_f64(const cmlp_network *network, cmlp_workspace *workspace,
+                                  const double *x, double *y);
+/* As cmlp_run, for a sample as cmlp_step_sparse takes it. */
+CMLP_API cmlp_status cmlp_run_sparse(const cmlp_network *network, cmlp_workspace *workspace,
+                                     const int32_t *indices, const float *values, size_t count,
+                                     void *y);
 /* `out` receives (rows, outputs). */
 CMLP_API cmlp_status cmlp_predict(const cmlp_network *network, cmlp_workspace *workspace,
                                   const cmlp_matrix *x, void *out);
@@ -289,6 +373,12 @@ CMLP_API cmlp_status cmlp_transform(const cmlp_network *network, cmlp_workspace 
 /* The mean loss without dropout or decay and, unless `gradient` is NULL, its flat gradient. */
 CMLP_API cmlp_status cmlp_evaluate(const cmlp_network *network, cmlp_workspace *workspace,
                                    const cmlp_data *data, double *loss, void *gradient);
+/* `out` receives one loss for each row, as reals. */
+CMLP_API cmlp_status cmlp_row_losses(const cmlp_network *network, cmlp_workspace *workspace,
+                                     const cmlp_data *data, void *out);
+/* What cmlp_backward gives, without its update or dropout. */
+CMLP_API cmlp_status cmlp_backpropagate(const cmlp_network *network, cmlp_workspace *workspace,
+                                        const cmlp_data *data, void *out);
 /* d prediction[output] / dx for each row, (rows, inputs). */
 CMLP_API cmlp_status cmlp_input_gradient(const cmlp_network *network, cmlp_workspace *workspace,
                                          const cmlp_matrix *x, size_t output, void *out);
@@ -301,7 +391,8 @@ CMLP_API size_t cmlp_saved_size(const cmlp_network *network);
 CMLP_API void cmlp_save_bytes(const cmlp_network *network, void *bytes);
 CMLP_API cmlp_status cmlp_load_bytes(const void *bytes, size_t size, const cmlp_host *host,
                                      cmlp_network **network, char missing[CMLP_NAME_SIZE]);
-/* Turns `network` into the saved one, in place: pointers to it and its workspaces stay valid. */
+/* Turns `network` into the saved one, in place: pointers to it and its workspaces stay valid.
+ * It needs no new memory if the two have the same layers and settings. */
 CMLP_API cmlp_status cmlp_restore(cmlp_network *network, const void *bytes, size_t size);
 
 #ifndef CMLP_NO_FILES

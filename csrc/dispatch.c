@@ -45,6 +45,14 @@ cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine) {
     return *engine ? CMLP_OK : CMLP_BAD_DTYPE;
 }
 
+bool cmlp_cpu_has_bfloat16(void) {
+#ifdef HAS_X86_TARGETS
+    return HAS("avx512bf16");
+#else
+    return false;
+#endif
+}
+
 const char *cmlp_isa(void) {
     const cmlp_engine *engine;
     return cmlp_choose_engine(CMLP_FLOAT32, &engine) == CMLP_OK ? engine->isa : NULL;
@@ -55,6 +63,12 @@ const char *cmlp_builtin_activation(size_t index, const char **formula) {
     while (index-- && info->name) info++;
     if (formula) *formula = info->formula;
     return info->name;
+}
+
+const char *cmlp_builtin_layer(size_t index) {
+    size_t kind = 0;
+    while (kind < index && cmlp_baseline_f32.layer_name(kind)) kind++;
+    return cmlp_baseline_f32.layer_name(kind);
 }
 
 const char *cmlp_builtin_loss(size_t index) {

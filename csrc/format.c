@@ -1,209 +1,224 @@
-/* The model format, which docs/format.md gives byte by byte. Nothing in it is trusted: a model is
- * allocated only once its sizes are known to add up to the bytes that are there. */
-#include "network.h"
-#include "stream.h"
+/* A model as bytes: a header, tagged sections and a checksum. Nothing in it is trusted, and a
+ * network is allocated only once the bytes are known to hold as many weights. */
+#include "float_mode.h"
+#include "format.h"
 
-#define FORMAT_VERSION 1
-#define HEADER_BYTES 24
-#define CHECKSUM_BYTES 4
+#define FORMAT_VERSION 2
+#define TAG_BYTES 8
 
 static const char magic[8] = "\x89"
                              "CMLP\r\n\x1a";
 
-static void move_settings(stream *s, cmlp_config *c, size_t *slots) {
-    MOVE_INTEGER(s, cmlp_type, c->dtype, CMLP_FLOAT64);
-    MOVE_INTEGER(s, size_t, c->inputs, CMLP_MAX_UNITS);
-    MOVE_INTEGER(s, size_t, c->layer_count, CMLP_MAX_LAYERS);
-    move_name(s, &c->loss);
-    move_name(s, &c->optimizer);
-    MOVE_INTEGER(s, size_t, *slots, CMLP_MAX_SLOTS);
-    move_double(s, &c->learning_rate);
-    move_double(s, &c->momentum);
-    MOVE_INTEGER(s, bool, c->nesterov, 1);
-    move_double(s, &c->beta1);
-    move_double(s, &c->beta2);
-    move_double(s, &c->epsilon);
-    move_double(s, &c->weight_decay);
-    MOVE_INTEGER(s, bool, c->decay_biases, 1);
-    move_double(s, &c->clip_norm);
-    MOVE_INTEGER(s, cmlp_init, c->init, CMLP_INIT_HE);
-    MOVE_INTEGER(s, cmlp_scale, c->scale, CMLP_SCALE_STANDARD);
-    MOVE_INTEGER(s, bool, c->scale_targets, 1);
-    MOVE_INTEGER(s, uint64_t, c->scale_window, UINT64_MAX);
-    MOVE_INTEGER(s, uint64_t, c->seed, UINT64_MAX);
-    MOVE_INTEGER(s, size_t, c->threads, SIZE_MAX);
-}
+/* A loader must know every section whose tag starts with a capital, and may pass over others. */
+enum { SETTINGS, LAYERS, TUNING, WEIGHTS, SCALERS, STATE, NAMES, SECTIONS };
+static const char tags[SECTIONS][TAG_BYTES + 1] = {"SETTINGS", "LAYERS  ", "TUNING  ", "WEIGHTS ",
+                                                   "SCALERS ", "state   ", "names   "};
 
-static void move_descriptions(stream *s, cmlp_layer *layers, size_t count) {
-    for (cmlp_layer *layer = layers; layer < layers + count; layer++) {
-        MOVE_INTEGER(s, size_t, layer->units, CMLP_MAX_UNITS);
-        move_name(s, &layer->activation);
-        move_double(s, &layer->dropout);
+/* Names are handled apart, except when saving. `tuning` passes from its section to the later. */
+static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_config *tuning) {
+    switch (section) {
+    case SETTINGS: cmlp_move_settings(s, &net->config, &net->slots); break;
+    case LAYERS: cmlp_move_layers(s, net->described_layers, net->depth); break;
+    case TUNING: *tuning = cmlp_move_tuning(s, &net->config); break;
+    case WEIGHTS: cmlp_move_weights(s, net, tuning); break;
+    case SCALERS: cmlp_move_scalers(s, net, tuning); break;
+    case STATE: cmlp_move_state(s, net, tuning); break;
+    default:
+        if (s->to && net->feature_names) memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
+        advance(s, net->feature_names_size);
     }
 }
 
-/* Rows without their padding. Counting needs no storage, and no time. */
-static void move_rows(stream *s, void *values, size_t first, size_t rows, size_t stride,
-                      size_t columns, size_t size) {
-    if (!s->to && !s->from)
-        s->at += (uint64_t)rows * columns * size;
-    else
-        for (size_t row = 0; row < rows; row++)
-            move_reals(s, (char *)values + (first + row * stride) * size, columns, size);
+/* ---- Saving, which only reads the network ---- */
+
+static void write_sections(stream *s, const cmlp_network *net) {
+    cmlp_config tuning;
+    for (size_t section = 0; section < SECTIONS; section++) {
+        if (s->to) memcpy(s->to + s->at, tags[section], TAG_BYTES);
+        stream length = *s;
+        length.at += TAG_BYTES;
+        const uint64_t start = s->at += TAG_BYTES + sizeof(uint64_t);
+        move_section(s, (cmlp_network *)net, section, &tuning);
+        move_word(&length, s->at - start, UINT64_MAX);
+    }
 }
 
-/* Lagging rows are saved as they are, with their stamps: catching up would change the rounding. */
-static void move_layer(stream *s, const cmlp_network *net, dense_layer *layer) {
-    MOVE_INTEGER(s, uint64_t, layer->updates, UINT64_MAX);
-    move_double(s, &layer->beta1_power);
-    move_double(s, &layer->beta2_power);
-    MOVE_INTEGER(s, uint32_t, layer->clock, CLOCK_LIMIT - 1);
-    move(s, layer->stamps, layer->inputs, sizeof *layer->stamps);
-    for (size_t slot = 0; slot <= net->slots; slot++)
-        move_rows(s, layer->values, slot * layer->slot, 1 + layer->inputs, layer->stride,
-                  layer->units, net->engine->real_bytes);
+size_t cmlp_saved_size(const cmlp_network *net) {
+    stream count = {.mode = COUNTING, .at = HEADER_BYTES + CHECKSUM_BYTES};
+    write_sections(&count, net);
+    return (size_t)count.at;
 }
-
-static void move_scaler(stream *s, column_scaler *scaler) {
-    if (!scaler->kind) return;
-    MOVE_INTEGER(s, cmlp_scaler_state, scaler->state, CMLP_FROZEN);
-    move_rows(s, scaler->statistics, 0, STATS, scaler->capacity, scaler->columns, sizeof(double));
-}
-
-static void move_backlog(stream *s, cmlp_network *net) {
-    gradient_backlog *backlog = &net->backlog;
-    const dense_layer *first = net->layers;
-    size_t bytes = net->engine->real_bytes;
-    move_rows(s, backlog->inputs, 0, backlog->count, backlog->x_stride, first->inputs, bytes);
-    move_rows(s, backlog->deltas, 0, backlog->count, first->width, first->units, bytes);
-}
-
-/* It decides the size of the rest, so it comes before the state. */
-static void move_backlog_count(stream *s, cmlp_network *net) {
-    MOVE_INTEGER(s, uint32_t, net->backlog.count, BACKLOG_STEPS - 1);
-}
-
-static void move_state(stream *s, cmlp_network *net) {
-    MOVE_INTEGER(s, uint64_t, net->samples, UINT64_MAX);
-    MOVE_INTEGER(s, uint64_t, net->epochs, UINT64_MAX);
-    MOVE_INTEGER(s, size_t, net->frozen, net->depth);
-    move_double(s, &net->rate_in_use);
-    move_double(s, &net->shown_rate);
-    move_double(s, &net->multiplier);
-    move_double(s, &net->curvature.count);
-    move_double(s, &net->curvature.mean);
-    move_double(s, &net->curvature.level);
-    for (size_t l = 0; l < net->depth; l++) move_layer(s, net, &net->layers[l]);
-    move_backlog(s, net);
-    move_scaler(s, &net->input_scaler);
-    move_scaler(s, &net->target_scaler);
-}
-
-/* For counting and saving, which only read. */
-static void move_body(stream *s, const cmlp_network *network) {
-    cmlp_network *net = (cmlp_network *)network;
-    move_settings(s, &net->config, &net->slots);
-    move_descriptions(s, net->described_layers, net->depth);
-    move_backlog_count(s, net);
-    move_state(s, net);
-}
-
-static uint64_t measure(const cmlp_network *net) {
-    stream count = {.at = HEADER_BYTES + CHECKSUM_BYTES};
-    move_body(&count, net);
-    return count.at;
-}
-
-size_t cmlp_saved_size(const cmlp_network *net) { return (size_t)measure(net); }
 
 void cmlp_save_bytes(const cmlp_network *net, void *bytes) {
-    stream s = {.to = memcpy(bytes, magic, sizeof magic), .at = sizeof magic};
-    move_word(&s, FORMAT_VERSION, UINT64_MAX);
-    move_word(&s, measure(net), UINT64_MAX);
-    move_body(&s, net);
-    uint32_t crc = checksum(bytes, (size_t)s.at);
-    move(&s, &crc, 1, sizeof crc);
+    stream header = {.mode = SAVING, .to = memcpy(bytes, magic, sizeof magic), .at = sizeof magic},
+           body = {.mode = SAVING, .to = bytes, .at = HEADER_BYTES};
+    uint64_t mode = start_flushing();
+    write_sections(&body, net);
+    set_float_mode(mode);
+    move_word(&header, FORMAT_VERSION, UINT64_MAX);
+    move_word(&header, body.at + CHECKSUM_BYTES, UINT64_MAX);
+    uint32_t crc = cmlp_checksum(bytes, (size_t)body.at);
+    move_local(&body, &crc, sizeof crc);
 }
 
-static cmlp_status check_envelope(const unsigned char *bytes, size_t size) {
+/* ---- Loading ---- */
+
+static cmlp_status check_envelope(const unsigned char *bytes, size_t size, uint64_t *version) {
     if (size && memcmp(bytes, magic, size < sizeof magic ? size : sizeof magic))
         return CMLP_NOT_A_MODEL;
     if (size < HEADER_BYTES + CHECKSUM_BYTES) return CMLP_TRUNCATED;
-    stream s = {.from = bytes, .at = sizeof magic, .size = size};
-    uint64_t version = move_word(&s, 0, UINT64_MAX), stated_size = move_word(&s, 0, UINT64_MAX);
-    if (version > FORMAT_VERSION) return CMLP_NEWER_FORMAT;
+    stream s = {.mode = LOADING, .from = bytes, .at = sizeof magic, .size = size};
+    *version = move_word(&s, 0, UINT64_MAX);
+    const uint64_t stated_size = move_word(&s, 0, UINT64_MAX);
+    if (*version > FORMAT_VERSION) return CMLP_NEWER_FORMAT;
     if (stated_size > size) return CMLP_TRUNCATED;
     uint32_t crc = 0;
     s.at = size - CHECKSUM_BYTES;
-    move(&s, &crc, 1, sizeof crc);
-    return version && stated_size == size && crc == checksum(bytes, size - CHECKSUM_BYTES)
+    move_local(&s, &crc, sizeof crc);
+    return *version && stated_size == size && crc == cmlp_checksum(bytes, size - CHECKSUM_BYTES)
                ? CMLP_OK
                : CMLP_CORRUPT;
 }
 
-static cmlp_status find_names(const cmlp_config *c, char *missing) {
-    for (size_t i = 0; i < c->layer_count + 2; i++) {
-        const char *name = i == 0 ? c->loss : i == 1 ? c->optimizer : c->layers[i - 2].activation;
-        const cmlp_extension *given = cmlp_find_extension(&c->host, name);
-        bool fits = given && (i == 0   ? !!given->loss
-                              : i == 1 ? !!given->optimizer
-                                       : !!given->activation);
-        if (fits || cmlp_is_builtin(name)) continue;
-        if (missing) memcpy(missing, name, strlen(name) + 1);
-        return CMLP_MISSING_EXTENSION;
+static cmlp_status find_sections(stream s, stream sections[SECTIONS]) {
+    memset(sections, 0, SECTIONS * sizeof *sections);
+    while (s.at < s.size) {
+        const unsigned char *tag = advance(&s, TAG_BYTES);
+        const uint64_t length = move_word(&s, 0, s.size);
+        const unsigned char *content = advance(&s, length);
+        if (s.malformed) return CMLP_CORRUPT;
+        size_t k = 0;
+        while (k < SECTIONS && memcmp(tag, tags[k], TAG_BYTES)) k++;
+        if (k == SECTIONS && *tag >= 'A' && *tag <= 'Z') return CMLP_NEWER_FORMAT;
+        if (k < SECTIONS && sections[k].from) return CMLP_CORRUPT;
+        if (k < SECTIONS) sections[k] = (stream){.mode = LOADING, .from = content, .size = length};
+    }
+    for (size_t k = 0; k < NAMES; k++)
+        if (!sections[k].from) return CMLP_CORRUPT;
+    return CMLP_OK;
+}
+
+static cmlp_status status_after(const stream *s) {
+    if (s->lacks_memory) return CMLP_OUT_OF_MEMORY;
+    return s->malformed || s->at != s->size ? CMLP_CORRUPT : CMLP_OK;
+}
+
+static cmlp_status read_sections(const stream sections[SECTIONS], cmlp_network *net, size_t first,
+                                 size_t end, int mode) {
+    cmlp_config tuning;
+    for (size_t k = first; k < end; k++) {
+        stream s = sections[k];
+        s.mode = mode;
+        move_section(&s, net, k, &tuning);
+        TRY(status_after(&s));
+    }
+    return CMLP_OK;
+}
+
+static cmlp_status read_names(const stream sections[SECTIONS], cmlp_network *net) {
+    return cmlp_set_feature_names(net, (const char *)sections[NAMES].from, (size_t)sections[NAMES].size);
+}
+
+static cmlp_status read_content(const stream sections[SECTIONS], cmlp_network *net) {
+    TRY(read_sections(sections, net, TUNING, NAMES, LOADING));
+    const double rate = net->config.learning_rate;
+    net->rate = rate == CMLP_AUTOMATIC_RATE ? DEFAULT_ADAPTIVE_RATE : rate;
+    cmlp_derive_state(net);
+    return CMLP_OK;
+}
+
+static cmlp_status require(const cmlp_host *host, const char *name, bool given, char *missing) {
+    if (!name || cmlp_is_builtin(name) || (given && cmlp_find_extension(host, name))) return CMLP_OK;
+    if (missing) memcpy(missing, name, strlen(name) + 1);
+    return CMLP_MISSING_EXTENSION;
+}
+
+#define REQUIRE(host, name, function)                                          \
+    TRY(require(host, name,                                                    \
+                cmlp_find_extension(host, name) && PROVIDES(cmlp_find_extension(host, name), function), \
+                missing))
+
+static cmlp_status find_extensions(const cmlp_config *c, char *missing) {
+    REQUIRE(&c->host, c->loss, loss);
+    REQUIRE(&c->host, c->optimizer, optimizer);
+    for (const cmlp_layer *layer = c->layers; layer < c->layers + c->layer_count; layer++) {
+        REQUIRE(&c->host, layer->kind, forward);
+        REQUIRE(&c->host, layer->activation, activation);
     }
     return CMLP_OK;
 }
 
 /* A setting that is out of range can only be damage; the rest are the loading program's doing. */
-static cmlp_status as_load_status(cmlp_status status) {
-    bool hosts = status == CMLP_OUT_OF_MEMORY || status == CMLP_BAD_DTYPE ||
-                 status == CMLP_BAD_ISA || status == CMLP_BAD_EXTENSION ||
-                 status == CMLP_BAD_ARGUMENT;
-    return !status || hosts ? status : CMLP_CORRUPT;
-}
-
-static cmlp_status load_shell(stream *s, cmlp_config config, cmlp_network **net, char *missing) {
-    size_t slots = 0;
-    move_settings(s, &config, &slots);
-    if (s->malformed) return CMLP_CORRUPT;
-    cmlp_layer *layers = cmlp_allocate(&config.host, config.layer_count * sizeof *layers);
-    if (!layers) return CMLP_OUT_OF_MEMORY;
-    move_descriptions(s, layers, config.layer_count);
-    config.layers = layers;
-    cmlp_status status = s->malformed ? CMLP_CORRUPT : find_names(&config, missing);
-    if (!status) status = as_load_status(cmlp_create_shell(&config, net));
-    cmlp_release(&config.host, layers);
-    if (status || slots == (*net)->slots) return status;
+cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net, char *missing) {
+    TRY(find_extensions(config, missing));
+    const cmlp_status status = cmlp_create_shell(config, net);
+    if (status == CMLP_OUT_OF_MEMORY || status == CMLP_BAD_ISA || status == CMLP_BAD_EXTENSION ||
+        status == CMLP_BAD_ARGUMENT || (status == CMLP_BAD_DTYPE && !config->bfloat16))
+        return status;
+    if (status) return CMLP_CORRUPT;
+    if (slots == (*net)->slots) return CMLP_OK;
     return (*net)->custom_optimizer ? CMLP_BAD_EXTENSION : CMLP_CORRUPT;
 }
 
-static cmlp_status load(const unsigned char *bytes, size_t size, const cmlp_host *host,
-                        cmlp_network **net, char *missing) {
-    TRY(check_envelope(bytes, size));
-    stream s = {.from = bytes, .at = HEADER_BYTES, .size = size - CHECKSUM_BYTES};
-    TRY(load_shell(&s, (cmlp_config){.host = host ? *host : (cmlp_host){0}}, net, missing));
-    move_backlog_count(&s, *net);
-    if (measure(*net) != size) return CMLP_CORRUPT;
-    TRY(cmlp_allocate_storage(*net));
-    if ((*net)->backlog.count) TRY(cmlp_allocate_backlog(*net));
-    move_state(&s, *net);
-    if (s.malformed || !cmlp_is_sound(*net)) return CMLP_CORRUPT;
-    cmlp_derive_state(*net);
-    return CMLP_OK;
+static cmlp_status read_shell(stream sections[SECTIONS], const cmlp_host *host, cmlp_network **net,
+                              char *missing) {
+    cmlp_config config = {.host = *host};
+    size_t slots = 0;
+    cmlp_move_settings(&sections[SETTINGS], &config, &slots);
+    TRY(status_after(&sections[SETTINGS]));
+    if (config.layer_count > sections[LAYERS].size / CMLP_NAME_SIZE) return CMLP_CORRUPT;
+    cmlp_layer *layers = cmlp_allocate(host, config.layer_count * sizeof *layers);
+    if (!layers) return CMLP_OUT_OF_MEMORY;
+    cmlp_move_layers(&sections[LAYERS], layers, config.layer_count);
+    config.layers = layers;
+    cmlp_status status = status_after(&sections[LAYERS]);
+    if (!status) status = cmlp_load_shell(&config, slots, net, missing);
+    cmlp_release(host, layers);
+    return status;
+}
+
+static stream body_of(const void *bytes, size_t size) {
+    return (stream){.mode = LOADING, .from = bytes, .at = HEADER_BYTES, .size = size - CHECKSUM_BYTES};
+}
+
+static cmlp_status load(const void *bytes, size_t size, const cmlp_host *host, cmlp_network **net,
+                        char *missing) {
+    uint64_t version;
+    TRY(check_envelope(bytes, size, &version));
+    stream body = body_of(bytes, size), sections[SECTIONS];
+    if (version == 1) return cmlp_load_version_1(&body, host, net, missing);
+    TRY(find_sections(body, sections));
+    TRY(read_shell(sections, host, net, missing));
+    const uint64_t weight_bytes = (uint64_t)(*net)->parameters * (*net)->engine->real_bytes;
+    if (sections[WEIGHTS].size != weight_bytes || sections[STATE].size < (*net)->slots * weight_bytes)
+        return CMLP_CORRUPT;
+    TRY(cmlp_allocate_storage(*net, false));
+    TRY(read_names(sections, *net));
+    return read_content(sections, *net);
 }
 
 cmlp_status cmlp_load_bytes(const void *bytes, size_t size, const cmlp_host *host,
                             cmlp_network **network, char missing[CMLP_NAME_SIZE]) {
     if (!network || (size && !bytes)) return CMLP_BAD_ARGUMENT;
     cmlp_network *net = NULL;
-    cmlp_status status = load(bytes, size, host, &net, missing);
+    cmlp_status status = load(bytes, size, host ? host : &(cmlp_host){0}, &net, missing);
     if (status) cmlp_destroy(net);
     *network = status ? NULL : net;
     return status;
 }
 
+/* A model with the network's own settings and layers is checked whole, and then read over it. */
 cmlp_status cmlp_restore(cmlp_network *net, const void *bytes, size_t size) {
+    if (!net || (size && !bytes)) return CMLP_BAD_ARGUMENT;
+    uint64_t version;
+    stream sections[SECTIONS];
+    TRY(check_envelope(bytes, size, &version));
+    if (version == FORMAT_VERSION && !find_sections(body_of(bytes, size), sections) &&
+        !read_sections(sections, net, SETTINGS, TUNING, COMPARING)) {
+        TRY(read_sections(sections, net, TUNING, NAMES, CHECKING));
+        TRY(read_names(sections, net));
+        return read_content(sections, net);
+    }
     cmlp_network *saved;
     TRY(cmlp_load_bytes(bytes, size, &net->config.host, &saved, NULL));
     cmlp_replace(net, saved);

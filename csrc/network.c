@@ -1,55 +1,29 @@
 /* A network's life, and its settings and state as seen from outside. */
-#include <math.h>
 #include <string.h>
 
 #include "float_mode.h"
 #include "network.h"
-#include "random.h"
+
+#define LARGEST_HEAD_START 5000 /* the updates after which adaptive steps have levelled off */
 
 cmlp_status cmlp_create_shell(const cmlp_config *config, cmlp_network **network) {
     cmlp_network *net = *network = cmlp_allocate(&config->host, sizeof *net);
     if (!net) return CMLP_OUT_OF_MEMORY;
     net->config = *config;
     TRY(cmlp_adopt_settings(net));
-    net->input_scaler = (column_scaler){.kind = config->scale, .columns = config->inputs};
-    net->target_scaler =
-        (column_scaler){.kind = config->scale_targets ? CMLP_SCALE_STANDARD : CMLP_SCALE_NONE,
-                        .columns = last_layer(net)->units};
-    net->shown_rate = net->config.learning_rate;
+    net->shown_rate = net->rate;
     net->multiplier = 1;
     return CMLP_OK;
-}
-
-/* Weights are uniform within +- this. */
-static double initial_bound(const dense_layer *layer, cmlp_init init) {
-    double fan_in = (double)layer->inputs, fan_out = (double)layer->units;
-    if (init == CMLP_INIT_FAN_IN) return 1 / sqrt(fan_in);
-    bool he = init == CMLP_INIT_HE || (init == CMLP_INIT_AUTO && layer->traits & RECTIFIER);
-    return sqrt(6 / (he ? fan_in : fan_in + fan_out));
-}
-
-static void initialise(const cmlp_config *config, dense_layer *layer, uint64_t stream) {
-    double bound = initial_bound(layer, config->init);
-    for (size_t row = config->init == CMLP_INIT_FAN_IN ? 0 : 1; row <= layer->inputs; row++)
-        for (size_t j = 0, at = row * layer->stride; j < layer->units; j++, at++) {
-            double value =
-                bound * (2 * random_fraction(stream, (uint64_t)row * layer->units + j) - 1);
-            if (config->dtype == CMLP_FLOAT32)
-                ((float *)layer->values)[at] = (float)value;
-            else
-                ((double *)layer->values)[at] = value;
-        }
 }
 
 cmlp_status cmlp_create(const cmlp_config *config, cmlp_network **network) {
     if (!config || !network) return CMLP_BAD_ARGUMENT;
     cmlp_network *net;
     cmlp_status status = cmlp_create_shell(config, &net);
-    if (!status) status = cmlp_allocate_storage(net);
+    if (!status) status = cmlp_allocate_storage(net, false);
+    if (!status) status = cmlp_initialise(net, config->layers);
     *network = status ? NULL : net;
     if (status) return cmlp_destroy(net), status;
-    for (size_t l = 0; l < net->depth; l++)
-        initialise(config, &net->layers[l], random_stream(config->seed, FOR_WEIGHTS, l));
     cmlp_derive_state(net);
     return CMLP_OK;
 }
@@ -58,6 +32,7 @@ void cmlp_destroy(cmlp_network *net) {
     if (!net) return;
     cmlp_host host = net->config.host;
     cmlp_release_storage(net);
+    cmlp_release(&host, net->feature_names);
     cmlp_release(&host, net->layers);
     cmlp_release(&host, net->described_layers);
     cmlp_release(&host, net->extensions);
@@ -74,6 +49,26 @@ void cmlp_replace(cmlp_network *net, cmlp_network *replacement) {
     cmlp_destroy(replacement);
 }
 
+void cmlp_settle(cmlp_network *net, matrix *m) {
+    uint64_t mode = start_flushing();
+    net->engine->settle(m);
+    set_float_mode(mode);
+}
+
+static void settle_all(cmlp_network *net) {
+    FOR_EACH_LAYER(layer, net) cmlp_settle(net, &layer->parameters);
+}
+
+void cmlp_derive_state(cmlp_network *net) {
+    uint64_t mode = start_flushing();
+    net->engine->prepare_sgd(net);
+    column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
+    for (size_t i = 0; i < 2; i++)
+        if (scalers[i]->kind && !scalers[i]->is_stepwise)
+            net->engine->derive_scale(scalers[i], 0, scalers[i]->capacity);
+    set_float_mode(mode);
+}
+
 const cmlp_config *cmlp_get_config(const cmlp_network *net) { return &net->config; }
 
 cmlp_info cmlp_get_info(const cmlp_network *net) {
@@ -83,13 +78,55 @@ cmlp_info cmlp_get_info(const cmlp_network *net) {
                        .frozen_layers = net->frozen,
                        .samples = net->samples,
                        .epochs = net->epochs,
-                       .rate = net->shown_rate};
+                       .rate = net->shown_rate,
+                       .work = net->work,
+                       .bfloat16 = net->uses_bfloat16};
+}
+
+static void clear_optimizer(cmlp_network *net, network_layer *layer) {
+    const size_t bytes = net->engine->real_bytes, slot_bytes = layer->parameters.slot_size * bytes;
+    optimizer_state *state = &layer->optimizer;
+    if (slot_bytes) memset((char *)layer->parameters.biases + slot_bytes, 0, net->slots * slot_bytes);
+    if (state->totals)
+        memset(state->totals, 0,
+               (size_t)((char *)state->by_input - (char *)state->totals) + state->input_room * bytes);
+    state->updates = 0;
+    state->beta1_power = state->beta2_power = 1;
+}
+
+void cmlp_reset_optimizer(cmlp_network *net) {
+    settle_all(net);
+    FOR_EACH_LAYER(layer, net) clear_optimizer(net, layer);
+}
+
+cmlp_status cmlp_become_adaptive(cmlp_network *net) {
+    cmlp_config *config = &net->config;
+    FOR_EACH_LAYER(layer, net)
+        TRY(cmlp_make_room_for_sums(net, layer, layer->parameters.inputs, layer->parameters.units));
+    settle_all(net);
+    FOR_EACH_LAYER(layer, net) {
+        const double age = lesser((double)layer->optimizer.updates, LARGEST_HEAD_START);
+        clear_optimizer(net, layer);
+        if (layer->optimizer.totals) set_element(layer->optimizer.totals, config->dtype, HEAD_START, age);
+    }
+    /* What the weights have learned is in the units that they were given. */
+    if (config->scale == CMLP_SCALE_AUTO) config->scale = CMLP_SCALE_NONE;
+    if (config->scale_targets == CMLP_AUTO) config->scale_targets = false;
+    column_scaler *targets = &net->target_scaler;
+    if ((targets->is_stepwise = targets->kind)) cmlp_make_stepwise(net, targets);
+    net->optimizer = ADAPTIVE_SGD;
+    config->adaptive = true;
+    net->layout++;
+    cmlp_derive_state(net);
+    return CMLP_OK;
 }
 
 cmlp_status cmlp_set_learning_rate(cmlp_network *net, double rate) {
-    bool automatic = rate == CMLP_AUTOMATIC_RATE && net->optimizer == OPTIMIZER_SGD;
+    const bool automatic = rate == CMLP_AUTOMATIC_RATE && net->optimizer <= ADAPTIVE_SGD;
     if (!automatic && !cmlp_is_rate(rate)) return CMLP_BAD_RATE;
-    net->config.learning_rate = net->shown_rate = rate;
+    if (automatic && net->optimizer == PLAIN_SGD) TRY(cmlp_become_adaptive(net));
+    net->config.learning_rate = rate;
+    net->rate = net->shown_rate = automatic ? DEFAULT_ADAPTIVE_RATE : rate;
     return CMLP_OK;
 }
 
@@ -102,12 +139,13 @@ cmlp_status cmlp_set_rate_multiplier(cmlp_network *net, double multiplier) {
 cmlp_status cmlp_set_weight_decay(cmlp_network *net, double decay) {
     if (!cmlp_is_decay(decay)) return CMLP_BAD_DECAY;
     if (decay == net->config.weight_decay) return CMLP_OK;
-    if (!can_decay(net, net->engine->largest_in_slot(net, 0), decay)) return CMLP_BAD_DECAY;
-    uint64_t mode = start_flushing();
-    net->engine->settle(net);
+    FOR_EACH_LAYER(layer, net)
+        if (layer->parameters.units &&
+            !can_decay(&net->config, net->engine->largest_weight(&layer->parameters), decay))
+            return CMLP_BAD_DECAY;
+    if (net->optimizer == PLAIN_SGD) settle_all(net);
     net->config.weight_decay = decay;
-    net->engine->prepare_sgd(net);
-    set_float_mode(mode);
+    cmlp_derive_state(net);
     return CMLP_OK;
 }
 
@@ -117,54 +155,22 @@ cmlp_status cmlp_set_frozen_layers(cmlp_network *net, size_t count) {
     return CMLP_OK;
 }
 
-void cmlp_reset_optimizer(cmlp_network *net) {
-    uint64_t mode = start_flushing();
-    net->engine->settle(net);
-    set_float_mode(mode);
-    for (dense_layer *layer = net->layers; layer <= last_layer(net); layer++) {
-        size_t bytes = layer->slot * net->engine->real_bytes;
-        memset((char *)layer->values + bytes, 0, net->slots * bytes);
-        layer->updates = 0;
-        layer->beta1_power = layer->beta2_power = 1;
+void cmlp_set_threads(cmlp_network *net, size_t threads) { net->config.threads = threads; }
+
+cmlp_status cmlp_set_feature_names(cmlp_network *net, const char *text, size_t size) {
+    if (size && !text) return CMLP_BAD_ARGUMENT;
+    if (size != net->feature_names_size) {
+        char *copy = size ? cmlp_allocate(&net->config.host, size) : NULL;
+        if (size && !copy) return CMLP_OUT_OF_MEMORY;
+        if (size) text = memcpy(copy, text, size);
+        cmlp_release(&net->config.host, net->feature_names);
+        net->feature_names = copy, net->feature_names_size = size;
     }
-}
-
-static void read_slot(const cmlp_network *net, size_t slot, void *flat) {
-    uint64_t mode = start_flushing();
-    net->engine->read_slot(net, slot, flat);
-    set_float_mode(mode);
-}
-
-void cmlp_get_parameters(const cmlp_network *net, void *flat) { read_slot(net, 0, flat); }
-
-cmlp_status cmlp_get_optimizer_slot(const cmlp_network *net, size_t slot, void *flat) {
-    if (slot >= net->slots) return CMLP_BAD_ARGUMENT;
-    read_slot(net, 1 + slot, flat);
+    if (size) memmove(net->feature_names, text, size);
     return CMLP_OK;
 }
 
-cmlp_status cmlp_set_parameters(cmlp_network *net, const void *flat) {
-    uint64_t mode = start_flushing();
-    cmlp_status status = net->engine->write_parameters(net, flat);
-    set_float_mode(mode);
-    return status;
+const char *cmlp_get_feature_names(const cmlp_network *net, size_t *size) {
+    *size = net->feature_names_size;
+    return net->feature_names;
 }
-
-static cmlp_scaler view_of(const column_scaler *scaler) {
-    if (!scaler->kind) return (cmlp_scaler){.kind = CMLP_SCALE_NONE};
-    const double *statistics = scaler->statistics;
-    size_t n = scaler->capacity;
-    return (cmlp_scaler){.kind = scaler->kind,
-                         .state = scaler->state,
-                         .columns = scaler->columns,
-                         .shift = scaler->shift,
-                         .factor = scaler->factor,
-                         .count = statistics + STAT_COUNT * n,
-                         .mean = statistics + STAT_MEAN * n,
-                         .variance = statistics + STAT_VARIANCE * n,
-                         .minimum = statistics + STAT_MINIMUM * n,
-                         .maximum = statistics + STAT_MAXIMUM * n};
-}
-
-cmlp_scaler cmlp_get_input_scaler(const cmlp_network *net) { return view_of(&net->input_scaler); }
-cmlp_scaler cmlp_get_target_scaler(const cmlp_network *net) { return view_of(&net->target_scaler); }

@@ -2,61 +2,55 @@
 #pragma once
 
 #include "cmlp.h"
+#include "data.h"
 #include "kernels/traits.h"
+#include "matrix/storage.h"
+#include "scaling/scaler.h"
 
+/* A flat layer is 1 x 1. */
 typedef struct {
-    size_t inputs, units;
-    size_t width;    /* units, padded to whole vectors; the padding is always 0 */
-    size_t stride;   /* from one row to the next, with room for outputs to come */
-    size_t capacity; /* rows, with room for inputs to come */
-    size_t slot;     /* (1 + capacity) * stride */
-    /* [1 + optimizer slots][1 + capacity][stride] reals: the parameters, then the optimizer's
-     * state in the same shape. Row 0 holds the biases, and row 1 + i the weights of input i. */
-    void *values;
-    /* Lazy momentum: row i has missed clock - stamps[i] steps. If clock is 0, so are all stamps. */
-    uint32_t *stamps, clock;
+    size_t height, width, channels;
+} image_shape;
+
+/* The last five serve the output layer alone. */
+enum { BY_BIASES, BY_ALL_UNITS, HEAD_START, USUAL, SURPRISE, AGREEMENT, RECENT_SQUARES, DRIFT, TOTALS };
+
+/* What an optimizer keeps for a layer, beside the matrix's slots. */
+typedef struct {
     uint64_t updates;
-    double norm, steepness; /* bounds on |W| and on the slopes below; see engine/online.h */
     double beta1_power, beta2_power; /* Adam's beta^updates */
+    /* Adaptive SGD's, as reals; see optimizers/adaptive.h. One allocation, from `totals` on. */
+    void *totals;   /* [TOTALS] */
+    void *by_unit;  /* [unit_room] */
+    void *recent;   /* [unit_room], for the output layer */
+    void *by_input; /* [input_room] */
+    size_t unit_room, input_room;
+} optimizer_state;
 
-    int activation; /* in the engine's table, unless `custom` */
-    const cmlp_extension *custom;
+enum { DENSE_KIND = 0 };
+
+typedef struct {
+    int kind;                        /* in the engine's table */
+    const cmlp_extension *extension; /* if the kind is a user's */
+    cmlp_layer *settings;
+    image_shape in, out;
+    size_t inputs, outputs; /* the sizes of those */
+    size_t output_room;     /* at least `outputs`, in whole vectors */
+    size_t work;            /* the multiply-adds of one sample's forward pass */
+    size_t space;           /* the reals of scratch memory that each worker needs for it */
+
+    int activation; /* in the engine's table, unless `custom_activation` */
+    const cmlp_extension *custom_activation;
     unsigned traits;
-    double dropout;
-} dense_layer;
+    bool drops;
 
-/* The first layer's online gradients x_j d_j^T, which wait to be applied BACKLOG_STEPS at a time.
- * While `count` is not 0, it is also that layer's clock, and all of its stamps are 0. */
-typedef struct {
-    uint32_t count;
-    void *inputs;    /* [BACKLOG_STEPS][x_stride] reals; NULL until needed. Holds the other two */
-    void *deltas;    /* [BACKLOG_STEPS][the layer's width] reals */
-    uint32_t *steps; /* [x_stride]: bit j is set where x_j is not 0 */
-    size_t x_stride;
-} gradient_backlog;
+    matrix parameters; /* of 0 units if it has none */
+    optimizer_state optimizer;
+} network_layer;
 
-#define BACKLOG_STEPS 16
+typedef enum { PLAIN_SGD, ADAPTIVE_SGD, ADAM, CUSTOM_OPTIMIZER } optimizer_kind;
 
-/* Rows catch up before a clock reaches this. */
-#define CLOCK_LIMIT (UINT32_C(1) << 31)
-
-enum { STAT_COUNT, STAT_MEAN, STAT_VARIANCE, STAT_MINIMUM, STAT_MAXIMUM, STAT_PREVIOUS, STATS };
-
-typedef struct {
-    cmlp_scale kind;
-    cmlp_scaler_state state;
-    size_t columns, capacity;
-    double *statistics;   /* [STATS][capacity]; the start of one allocation that holds all four */
-    double *backup;       /* the same, to take back a batch that fails */
-    void *shift, *factor; /* [capacity] reals */
-} column_scaler;
-
-/* What the automatic rate follows; see rate.h. */
-typedef struct {
-    double count, mean, level;
-} curvature_tracker;
-
-typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_CUSTOM } optimizer_kind;
+#define DEFAULT_ADAPTIVE_RATE 0.6
 
 typedef struct cmlp_engine cmlp_engine;
 
@@ -66,26 +60,24 @@ struct cmlp_network {
     cmlp_extension *extensions;
     const cmlp_engine *engine;
 
-    dense_layer *layers;
-    size_t depth, parameters, frozen;
+    network_layer *layers;
+    size_t depth, parameters, work, frozen;
     uint64_t layout; /* changes when workspaces must be laid out anew */
-    bool has_dropout, has_extension, has_custom_slopes;
+    bool is_all_dense, has_dropout, has_extension, uses_bfloat16;
     column_scaler input_scaler, target_scaler;
 
     int loss; /* in the engine's table, unless `custom_loss` */
     const cmlp_extension *custom_loss, *custom_optimizer;
     optimizer_kind optimizer;
     size_t slots;
-    void *sgd;          /* the engine's coefficients for `rate_in_use` */
-    double rate_in_use; /* the rate of the steps that rows have missed */
-    double shown_rate, multiplier;
-    gradient_backlog backlog;
-    bool norms_known;
-    double norm_growth; /* of any layer, at most, since they were measured */
-    curvature_tracker curvature;
-    double curvature_base, curvature_per_input;
+    double rate, multiplier; /* `rate` is the setting, or its default */
+    double shown_rate;
+    double rate_in_use; /* SGD's: that of the steps that lines have missed */
+    void *sgd;          /* the engine's sgd_state for that rate */
 
     uint64_t samples, epochs; /* with the seed, all the random state */
+    char *feature_names;
+    size_t feature_names_size;
     cmlp_workspace *workspace;
 };
 
@@ -93,6 +85,7 @@ struct cmlp_workspace {
     const cmlp_network *network;
     cmlp_host host;
     void *scratch; /* laid out by the engine */
+    size_t scratch_bytes;
     int64_t *order;
     size_t order_capacity;
     bool (*stop)(void *state);
@@ -102,22 +95,34 @@ struct cmlp_workspace {
     cmlp_fault fault;
 };
 
+/* What the data's y holds. The last has no y: the gradient is 1 for one output, and else 0. */
+typedef enum { NO_TARGETS, TARGETS, OUTPUT_GRADIENTS, ONE_OUTPUT } target_use;
+
 /* One call of the public interface, with its shapes already checked. */
 typedef struct {
     cmlp_workspace *workspace;
     const cmlp_data *data;
-    size_t rows; /* of the subset, if there is one */
+    target_use targets;
+    bool in_epoch; /* the automatic scalers have seen this data as a whole */
+    size_t rows;   /* of the subset, if there is one */
     size_t batch_size, depth, output;
-    void *out;
+    void *out, *row_losses, *input_gradients;
     double loss;
 } request;
+
+/* Part of a matrix: `count` numbers of one line from `column`, which is a multiple of PIECE. */
+#define PIECE 64
 
 /* All the arithmetic, compiled for one instruction set and precision. */
 struct cmlp_engine {
     const char *isa;
     size_t real_bytes, lanes, sgd_bytes;
+    bool has_bfloat16;
     const activation_info *activations;
     const loss_info *losses;
+    const char *(*layer_name)(size_t kind);
+    bool (*plan_layer)(network_layer *);
+
     cmlp_status (*check)(const cmlp_network *, request *);
     cmlp_status (*transform)(const cmlp_network *, request *);
     cmlp_status (*evaluate)(const cmlp_network *, request *);
@@ -125,20 +130,25 @@ struct cmlp_engine {
     cmlp_status (*train)(cmlp_network *, request *);
     cmlp_status (*fit_scalers)(cmlp_network *, request *);
     void (*derive_scale)(column_scaler *, size_t first, size_t count);
-    void (*settle)(cmlp_network *);      /* brings every row up to date */
     void (*prepare_sgd)(cmlp_network *); /* after rate_in_use, the decay or the clocks were set */
-    void (*read_slot)(const cmlp_network *, size_t slot, void *flat);
-    cmlp_status (*write_parameters)(cmlp_network *, const void *flat);
-    double (*largest_in_slot)(const cmlp_network *, size_t slot); /* in size, as stored */
+
+    /* On a matrix; see matrix/matrix.h. */
+    void (*settle)(matrix *);
+    void (*read_slot)(const matrix *, size_t slot, void *flat);
+    void (*read_piece)(const matrix *, size_t line, size_t column, size_t count, void *piece);
+    void (*write_parameters)(matrix *, const void *flat);
+    void (*blend)(matrix *, const matrix *other, double share);
+    double (*largest_weight)(const matrix *);
+    double (*largest_of)(const void *reals, size_t count); /* in size; NaN if any is not finite */
 };
 
 /* If no step's gradient, times the rate and the momentum's 1 / (1 - mu), exceeds this, then no
  * weight, velocity or squared gradient can overflow in 2^64 steps. */
-static inline double largest_push(cmlp_type dtype) { return dtype == CMLP_FLOAT32 ? 1e18 : 1e150; }
+static inline double largest_step(cmlp_type dtype) { return dtype == CMLP_FLOAT32 ? 1e18 : 1e150; }
 
 /* Whether decay keeps within that on a weight of this size. */
-static inline bool can_decay(const cmlp_network *net, double weight, double decay) {
-    return weight * decay <= largest_push(net->config.dtype) * (1 - net->config.momentum);
+static inline bool can_decay(const cmlp_config *config, double weight, double decay) {
+    return weight * decay <= largest_step(config->dtype) * (1 - config->momentum);
 }
 
 #define TRY(call)                               \
@@ -147,20 +157,50 @@ static inline bool can_decay(const cmlp_network *net, double weight, double deca
         if (failure != CMLP_OK) return failure; \
     } while (0)
 
-static inline dense_layer *last_layer(const cmlp_network *net) {
+#define FOR_EACH_LAYER(layer, net) \
+    for (network_layer *layer = (net)->layers; layer < (net)->layers + (net)->depth; layer++)
+
+static inline network_layer *last_layer(const cmlp_network *net) {
     return &net->layers[net->depth - 1];
 }
 
+/* The first layer that has parameters. */
+static inline network_layer *first_weighted_layer(const cmlp_network *net) {
+    network_layer *layer = net->layers;
+    while (!layer->parameters.units) layer++;
+    return layer;
+}
+
+static inline size_t whole_vectors(const cmlp_network *net, size_t n) {
+    return (n + net->engine->lanes - 1) / net->engine->lanes * net->engine->lanes;
+}
+
+/* Room at least doubles when it runs out. */
+static inline size_t room_for(size_t needed, size_t present) {
+    return needed <= present ? present : needed > 2 * present ? needed : 2 * present;
+}
+
+/* Whether an extension has a function, under any of its types. */
+#define PROVIDES(extension, function) \
+    ((extension)->function || (extension)->f32.function || (extension)->f64.function)
+
 /* dispatch.c */
 cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine);
+bool cmlp_cpu_has_bfloat16(void);
 
 /* memory.c: zeroed and aligned to a cache line; NULL on failure. */
 void *cmlp_allocate(const cmlp_host *host, uint64_t bytes);
 void cmlp_release(const cmlp_host *host, void *memory);
 
-/* settings.c */
-cmlp_status cmlp_check_sizes(size_t inputs, const cmlp_layer *layers, size_t count);
-/* Checks net->config, which still points to the caller's memory, and makes it the network's own. */
+/* workspace.c */
+void cmlp_release_scratch(cmlp_workspace *workspace);
+
+/* shapes.c: plans the layers one after the other. `layers` may be NULL, and so may `shapes`. */
+cmlp_status cmlp_plan_layers(const cmlp_config *config, const cmlp_engine *engine,
+                             network_layer *layers, cmlp_layer_shape *shapes);
+
+/* settings.c. Checks net->config, which still points to the caller's memory, and makes it the
+ * network's own. */
 cmlp_status cmlp_adopt_settings(cmlp_network *net);
 bool cmlp_is_builtin(const char *name);
 const cmlp_extension *cmlp_find_extension(const cmlp_host *host, const char *name);
@@ -171,14 +211,71 @@ bool cmlp_is_decay(double decay);
 cmlp_status cmlp_create_shell(const cmlp_config *config, cmlp_network **network);
 /* Moves `replacement` into `network`, and destroys what was there. */
 void cmlp_replace(cmlp_network *network, cmlp_network *replacement);
+void cmlp_settle(cmlp_network *net, matrix *m);
+/* Plain SGD becomes adaptive, and goes on with steps as small as its age would have made them. */
+cmlp_status cmlp_become_adaptive(cmlp_network *net);
+/* Recomputes all that follows from the rate in use and the scalers' statistics. */
+void cmlp_derive_state(cmlp_network *net);
 
-/* soundness.c */
-bool cmlp_is_sound(const cmlp_network *net);
+/* initial.c */
+cmlp_status cmlp_initialise(cmlp_network *net, const cmlp_layer *given);
+/* Starts an untrained exp output at the mean of the call's first rows, and says whether it did. */
+bool cmlp_start_counts(cmlp_network *net, const request *call, size_t rows);
 
 /* storage.c: the parameters, the optimizer's state and the scalers, all zeroed. */
-cmlp_status cmlp_allocate_storage(cmlp_network *net);
-cmlp_status cmlp_allocate_backlog(cmlp_network *net);
+cmlp_status cmlp_allocate_storage(cmlp_network *net, bool all_by_input);
+/* Gives each matrix the layout that suits its present size. */
+cmlp_status cmlp_arrange_storage(cmlp_network *net);
+cmlp_status cmlp_make_room_for_sums(cmlp_network *net, network_layer *layer, size_t inputs,
+                                    size_t units);
 void cmlp_release_storage(cmlp_network *net);
+
+/* matrix.c. Making room changes nothing that can be seen from outside. */
+cmlp_status cmlp_make_room_in_matrix(cmlp_network *net, matrix *m, size_t inputs, size_t units,
+                                     bool by_unit);
+void cmlp_resize_matrix(cmlp_network *net, matrix *m, size_t inputs, size_t units);
+cmlp_status cmlp_allocate_backlog(cmlp_network *net, matrix *m);
+void cmlp_release_matrix(const cmlp_host *host, matrix *m);
+
+/* scaler.c */
+cmlp_status cmlp_make_room_in_scaler(cmlp_network *net, column_scaler *scaler, size_t columns);
+void cmlp_add_columns(column_scaler *scaler, size_t columns);
+void cmlp_copy_scaler(const cmlp_network *net, column_scaler *to, const column_scaler *from);
+void cmlp_make_stepwise(const cmlp_network *net, column_scaler *scaler); /* of a named one */
 void cmlp_empty_scaler(cmlp_network *net, column_scaler *scaler);
-/* Recomputes all that follows from the sizes, the rate in use and the scalers' statistics. */
-void cmlp_derive_state(cmlp_network *net);
+
+/* A channel's part of a scaler: scaled = (x - shift) * factor. */
+typedef struct {
+    double shift, factor;
+} affine;
+
+affine cmlp_scale_of(const cmlp_network *net, const column_scaler *scaler, size_t channel);
+void cmlp_set_scale(const cmlp_network *net, column_scaler *scaler, size_t channel, affine scale);
+
+/* stepwise.c */
+typedef struct {
+    const cmlp_data *data;
+    size_t first, count; /* positions in the data */
+    entry *entries;      /* [capacity], for a sparse row */
+    size_t capacity;
+    bool in_epoch;
+} scaler_rows;
+
+/* Takes in rows that were just trained on. `outlying`: whether one had an outlier. */
+void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows,
+                      bool outlying);
+/* Replaces the statistics by those of the rows. */
+void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows);
+
+/* units.c: change the weights beside a scaler so that, when one channel's scale goes from
+ * `from` to `to`, the network computes the same. */
+void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from, affine to);
+void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to);
+/* Whether automatic scaling has moved any column. */
+bool cmlp_hides_scaling(const cmlp_network *net);
+/* Turn one unit's flat weights and bias, of either type, to or from what the user sees. */
+void cmlp_convert_unit(const cmlp_network *net, const network_layer *layer, size_t unit,
+                       const void *from, cmlp_type from_type, void *to, cmlp_type to_type,
+                       bool to_user);
+/* Turns a flat gradient by the stored parameters into one by those that the user sees. */
+void cmlp_gradient_to_user_units(const cmlp_network *net, void *flat);

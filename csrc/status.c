@@ -5,7 +5,7 @@ static const char *const messages[] = {
     [CMLP_OUT_OF_MEMORY] = "out of memory",
     [CMLP_INTERRUPTED] = "interrupted",
     [CMLP_DIVERGED] = "training diverged, and this update was not applied: lower the learning "
-                      "rate, or rescale the data with scale or scale_targets",
+                      "rate, or use the default optimizer and scaling",
     [CMLP_OVERFLOW] = "the arithmetic overflowed: the inputs or the weights are too large; rescale "
                       "the data (see scale), or train with a lower learning rate",
     [CMLP_BAD_ARGUMENT] = "an argument is NULL or out of range",
@@ -13,7 +13,7 @@ static const char *const messages[] = {
     [CMLP_BAD_SIZES] = "expected at least two sizes (inputs and outputs), each at least 1",
     [CMLP_TOO_LARGE] =
         "a network may have at most 1024 layers, 2^28 units in a layer and 2^31 parameters",
-    [CMLP_BAD_DTYPE] = "expected a dtype of float32 or, if this build has it, float64",
+    [CMLP_BAD_DTYPE] = "expected a dtype of float32 or, if this build has it, float64; bfloat16 needs float32, and typed results the network's own dtype",
     [CMLP_BAD_ISA] = "expected CMLP_ISA to be baseline, avx2 or avx512",
     [CMLP_BAD_ACTIVATION] =
         "expected a built-in activation or an extension; softmax and exp are for the output only",
@@ -31,13 +31,16 @@ static const char *const messages[] = {
     [CMLP_BAD_DROPOUT] = "expected a dropout of at least 0 and below 1, on hidden layers only",
     [CMLP_BAD_CLIP] = "expected a positive, finite clip_norm",
     [CMLP_BAD_INIT] = "expected init to be fan_in, glorot or he",
-    [CMLP_BAD_SCALE] = "expected scale to be minmax, maxabs or standard",
+    [CMLP_BAD_SCALE] = "expected scale to be auto, minmax, maxabs or standard",
     [CMLP_BAD_SCALE_TARGETS] = "scale_targets needs a linear output",
     [CMLP_BAD_SCALE_WINDOW] =
-        "expected a scale_window of at least 2, together with scale or scale_targets",
+        "expected a scale_window of at least 2, together with a scaler",
     [CMLP_BAD_EXTENSION] =
         "expected each extension to have the network's dtype, the functions of one kind, at most 8 "
         "slots, and a name of 1 to 31 bytes that no built-in or other extension has",
+    [CMLP_BAD_LAYER] = "expected each layer to be of a known kind, to have a kernel that fits its input and a stride of 1 with same padding, and the last to be dense",
+    [CMLP_NEEDS_DENSE] = "sparse input needs a dense first layer, and grow needs a flat input and a dense first layer to add inputs",
+    [CMLP_UNLIKE_NETWORKS] = "expected networks with the same layers, activations and dtype",
 
     [CMLP_NO_ROWS] = "expected at least one sample",
     [CMLP_X_SHAPE] = "expected x to have one column per input",
@@ -50,7 +53,7 @@ static const char *const messages[] = {
     [CMLP_SPARSE_SHIFT] = "sparse input would become dense under the minmax or standard scale, "
                           "which shift it; use maxabs",
     [CMLP_X_NOT_FINITE] =
-        "expected x to be finite in the network's dtype: drop or fill in NaN and infinity",
+        "expected x to be finite in the network's dtype: drop or fill in NaN and infinity, or use missing=True for NaN",
     [CMLP_Y_NOT_FINITE] = "expected y to be finite in the network's dtype: drop NaN and infinity, "
                           "or fill them in and give them a sample_weight of 0",
     [CMLP_WEIGHT_NOT_FINITE] = "expected sample_weight to be finite in the network's dtype",
@@ -62,9 +65,6 @@ static const char *const messages[] = {
     [CMLP_BAD_DISTRIBUTION] = "expected each row of softmax targets to sum to 1: for several "
                               "labels at once, use a sigmoid output",
     [CMLP_NEGATIVE_COUNT] = "expected Poisson targets of at least 0",
-    [CMLP_UNSCALED_TARGETS] = "expected targets within +-1e4 (+-50 after tanh or sigmoid units, or "
-                              "with your own loss), as larger ones do not train at the automatic "
-                              "rate: turn on scale_targets, or choose a learning rate",
 
     [CMLP_NOT_A_MODEL] = "not a cmlp model",
     [CMLP_NEWER_FORMAT] = "the model was saved in a newer format: upgrade cmlp",

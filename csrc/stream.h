@@ -1,21 +1,29 @@
-/* Moves little-endian fields to or from bytes, or only counts them. One description of the format
- * then serves for measuring, saving and loading, and they cannot disagree. */
+/* Moves little-endian fields to or from bytes. One description of the format then serves for
+ * measuring, saving, checking and loading, and they cannot disagree. */
 #pragma once
 
-#include <math.h>
+#include <float.h>
 #include <string.h>
 
 #include "cmlp.h"
 
 typedef struct {
-    unsigned char *to;         /* when saving */
-    const unsigned char *from; /* when loading */
-    uint64_t at, size;         /* `size` bounds loading */
-    bool malformed;
+    enum {
+        COUNTING,
+        SAVING,
+        COMPARING, /* whether saving would write these very bytes */
+        CHECKING,  /* as loading, but nothing is stored */
+        LOADING
+    } mode;
+    unsigned char *to;
+    const unsigned char *from;
+    uint64_t at, size; /* `size` bounds reading */
+    bool malformed, lacks_memory;
 } stream;
 
-static void copy_little_endian(unsigned char *to, const unsigned char *from, size_t count,
-                               size_t size) {
+static inline bool is_reading(const stream *s) { return s->mode >= CHECKING; }
+
+static inline void copy_little_endian(void *to, const void *from, size_t count, size_t size) {
     const union {
         uint16_t word;
         unsigned char first;
@@ -23,76 +31,70 @@ static void copy_little_endian(unsigned char *to, const unsigned char *from, siz
     if (probe.first)
         memcpy(to, from, count * size);
     else
-        for (size_t i = 0; i < count * size; i++) to[i] = from[i ^ (size - 1)];
+        for (size_t i = 0; i < count * size; i++)
+            ((unsigned char *)to)[i] = ((const unsigned char *)from)[i ^ (size - 1)];
 }
 
-/* `count` numbers of `size` bytes. */
-static void move(stream *s, void *values, size_t count, size_t size) {
-    uint64_t bytes = (uint64_t)count * size;
-    if (s->from && s->at + bytes > s->size)
-        s->malformed = true;
-    else if (s->from)
-        copy_little_endian(values, s->from + s->at, count, size);
-    else if (s->to)
-        copy_little_endian(s->to + s->at, values, count, size);
+/* Passes over some bytes. Returns them, or NULL if the stream has none or too few. */
+static inline const unsigned char *advance(stream *s, uint64_t bytes) {
+    const bool fits = s->from && s->at <= s->size && bytes <= s->size - s->at;
+    s->malformed |= s->from && !fits;
     s->at += bytes;
+    return fits ? s->from + s->at - bytes : NULL;
 }
 
-/* Floating-point numbers, which a model never has other than finite. */
-static void move_reals(stream *s, void *values, size_t count, size_t size) {
-    move(s, values, count, size);
-    if (!s->from) return;
-    int flaws = 0;
-    if (size == sizeof(float))
-        for (size_t i = 0; i < count; i++) flaws |= !isfinite(((float *)values)[i]);
-    else
-        for (size_t i = 0; i < count; i++) flaws |= !isfinite(((double *)values)[i]);
-    s->malformed |= flaws;
+/* One number of up to 8 bytes, in a local variable: reading fills it in, even if only checking. */
+static inline void move_local(stream *s, void *value, size_t size) {
+    unsigned char own[8];
+    copy_little_endian(own, value, 1, size);
+    if (s->mode == SAVING) memcpy(s->to + s->at, own, size);
+    const unsigned char *bytes = advance(s, size);
+    if (bytes && s->mode == COMPARING) s->malformed |= memcmp(own, bytes, size) != 0;
+    if (bytes && is_reading(s)) copy_little_endian(value, bytes, 1, size);
 }
 
-static void move_double(stream *s, double *value) { move_reals(s, value, 1, sizeof *value); }
-
-static uint64_t move_word(stream *s, uint64_t value, uint64_t largest) {
-    move(s, &value, 1, sizeof value);
+/* Returns the number that was saved or read, or 0 if that is too large. */
+static inline uint64_t move_word(stream *s, uint64_t value, uint64_t largest) {
+    move_local(s, &value, sizeof value);
     s->malformed |= value > largest;
     return value > largest ? 0 : value;
 }
 
-/* An integer field of any type, as 8 bytes. Saving does not write to it: others may be reading. */
+/* An integer field of any type, as 8 bytes. Only loading writes to it: others may be reading. */
 #define MOVE_INTEGER(s, type, field, largest)                     \
     do {                                                          \
         uint64_t word = move_word(s, (uint64_t)(field), largest); \
-        if ((s)->from) (field) = (type)word;                      \
+        if ((s)->mode == LOADING) (field) = (type)word;           \
     } while (0)
 
-/* A name, padded with NULs. A loaded one points into the bytes. */
-static void move_name(stream *s, const char **name) {
-    char padded[CMLP_NAME_SIZE] = {0};
-    if (s->to) memcpy(padded, *name, strlen(*name));
-    move(s, padded, sizeof padded, 1);
-    s->malformed |= padded[CMLP_NAME_SIZE - 1] != 0;
-    if (s->from) *name = s->malformed ? "" : (const char *)s->from + s->at - sizeof padded;
+/* What a number that is read must lie within. NaN never does. */
+typedef struct {
+    double low, high;
+} bounds;
+
+#define FINITE ((bounds){-DBL_MAX, DBL_MAX})
+#define NOT_NEGATIVE ((bounds){0, DBL_MAX})
+
+static inline double move_double(stream *s, double *field, bounds within) {
+    double value = *field;
+    move_local(s, &value, sizeof value);
+    s->malformed |= is_reading(s) && !(value >= within.low && value <= within.high);
+    if (s->mode == LOADING) *field = value;
+    return value;
 }
 
-/* The CRC-32 of zlib and PNG, eight bytes at a time. Its tables are built for each call, as the
- * library keeps no global state. */
-static uint32_t checksum(const unsigned char *bytes, size_t size) {
-    uint32_t table[8][256], crc = UINT32_MAX;
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t value = byte;
-        for (int bit = 0; bit < 8; bit++) value = value >> 1 ^ (value & 1) * 0xEDB88320u;
-        table[0][byte] = value;
-    }
-    for (int k = 1; k < 8; k++)
-        for (int byte = 0; byte < 256; byte++)
-            table[k][byte] = table[k - 1][byte] >> 8 ^ table[0][table[k - 1][byte] & 255];
-    for (; size >= 8; size -= 8, bytes += 8) {
-        uint64_t word;
-        copy_little_endian((unsigned char *)&word, bytes, 1, sizeof word);
-        word ^= crc;
-        crc = 0;
-        for (int k = 0; k < 8; k++) crc ^= table[7 - k][word >> 8 * k & 255];
-    }
-    while (size--) crc = crc >> 8 ^ table[0][(crc ^ *bytes++) & 255];
-    return ~crc;
+/* A name, padded with NULs. A loaded one points into the bytes. */
+static inline void move_name(stream *s, const char **name) {
+    char padded[CMLP_NAME_SIZE] = {0};
+    if (!is_reading(s)) memcpy(padded, *name, strlen(*name));
+    if (s->mode == SAVING) memcpy(s->to + s->at, padded, sizeof padded);
+    const unsigned char *bytes = advance(s, sizeof padded);
+    if (bytes && s->mode == COMPARING) s->malformed |= memcmp(padded, bytes, sizeof padded) != 0;
+    s->malformed |= bytes && bytes[CMLP_NAME_SIZE - 1] != 0;
+    if (s->mode == LOADING) *name = s->malformed ? "" : (const char *)bytes;
 }
+
+/* stream.c. Arrays may be NULL, unless they are saved or loaded. */
+void cmlp_move_reals(stream *s, void *values, size_t count, size_t size, bounds within);
+void cmlp_move_stamps(stream *s, uint32_t *stamps, size_t count, uint32_t largest);
+uint32_t cmlp_checksum(const unsigned char *bytes, size_t size);

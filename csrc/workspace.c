@@ -1,5 +1,6 @@
 /* Workspaces from the outside. Their scratch memory is laid out in engine/scratch.h. */
 #include "network.h"
+#include "sanitizer.h"
 
 cmlp_status cmlp_create_workspace(const cmlp_network *net, cmlp_workspace **workspace) {
     if (!(*workspace = cmlp_allocate(&net->config.host, sizeof **workspace)))
@@ -8,10 +9,15 @@ cmlp_status cmlp_create_workspace(const cmlp_network *net, cmlp_workspace **work
     return CMLP_OK;
 }
 
+void cmlp_release_scratch(cmlp_workspace *workspace) {
+    allow_access(workspace->scratch, workspace->scratch_bytes);
+    cmlp_release(&workspace->host, workspace->scratch);
+}
+
 void cmlp_destroy_workspace(cmlp_workspace *workspace) {
     if (!workspace) return;
     cmlp_host host = workspace->host;
-    cmlp_release(&host, workspace->scratch);
+    cmlp_release_scratch(workspace);
     cmlp_release(&host, workspace->order);
     cmlp_release(&host, workspace);
 }

@@ -2,50 +2,33 @@
 #pragma once
 
 #include "batch.h"
-#include "parameters.h"
 
 #define BLOCK_ROWS (8 * TILE_ROWS)
-
-#define FEWEST_ROWS_TO_SETTLE                                           \
-    4 /* for fewer, copying the lagging layers costs more than it saves \
-       */
+#define PAIRED_BLOCK_ROWS (40 * TILE_ROWS) /* the weights are packed anew for each */
+#define FEWEST_ROWS_TO_COPY 4 /* for fewer, copying the lagging layers costs more than it saves */
 
 /* Writes the pass's activations after `depth` layers, and notes any that are not finite. */
-INLINE void infer_rows(const pass *p, size_t depth, real *out, const bool single) {
-    if (single)
-        forward(p, depth, true);
-    else
-        forward_batch(p, depth);
-    const size_t rows = single ? 1 : p->rows,
-                 n = depth ? p->net->layers[depth - 1].units : p->net->config.inputs;
-
-    const layer_input z = input_of(p, depth);
-    vec_bits flaws = p->worker->flaws;
-    for (size_t r = 0; r < rows; r++) {
-        if (depth < p->net->depth)
-            copy_out(out + (p->first + r) * n, z.values + r * z.stride, n);
-        else
-            write_prediction(p, r, out);
-        flaws = add_flaws(flaws, z.values + r * z.stride, n);
+INLINE void write_activations(const pass *p, size_t depth, real *out, const bool single) {
+    if (depth == p->net->depth) {
+        write_predictions(p, out, single);
+        return;
     }
-    p->worker->flaws = flaws;
+    const size_t n = p->net->layers[depth].inputs;
+    for (size_t r = 0; r < row_count(p, single); r++) {
+        const real *z = row_of(p->s->layers[depth].arrays.x, p->row + r);
+        copy_out(out + (p->position + r) * n, z, n);
+        p->worker->flaws = add_flaws(p->worker->flaws, z, n);
+    }
 }
 
 OUTLINE void infer_sample(const pass *p, size_t depth, real *out) {
-    infer_rows(p, depth, out, true);
-}
-OUTLINE void infer_block(const pass *p, size_t depth, real *out) {
-    infer_rows(p, depth, out, false);
+    forward_sample(p, depth);
+    write_activations(p, depth, out, true);
 }
 
-/* Whether any worker noted a value that is not finite. Clears the notes. */
-INLINE bool collect_flaws(scratch *s) {
-    vec_bits flaws = {0};
-    for (worker_scratch *w = s->workers; w < s->workers + s->plan.workers; w++) {
-        flaws |= w->flaws;
-        w->flaws = (vec_bits){0};
-    }
-    return !is_flawless(flaws);
+OUTLINE void infer_block(const pass *p, size_t depth, real *out) {
+    forward_batch(p, depth);
+    write_activations(p, depth, out, false);
 }
 
 typedef struct {
@@ -54,38 +37,39 @@ typedef struct {
     size_t block_rows, workers;
 } inference;
 
-static void infer_share(void *context, size_t share) {
+static void infer_share(void *context, size_t worker) {
     const inference *job = context;
-    pass p = share_of_rows(&job->round, share, job->workers);
-    p.seat = share * job->block_rows;
-    p.worker = &p.s->workers[share];
-    for (size_t end = p.first + p.rows; p.first < end; p.first += p.rows) {
-        p.rows = smaller(job->block_rows, end - p.first);
+    pass p = share_of_pass(&job->round, (work_share){worker, job->workers});
+    p.row = worker * job->block_rows;
+    for (size_t end = p.position + p.rows; p.position < end; p.position += p.rows) {
+        p.rows = smaller(job->block_rows, end - p.position);
         infer_block(&p, job->call->depth, job->call->out);
     }
 }
 
-/* Readies the workspace for batches that only read the network. Sparse inputs read the first
- * layer's rows as they are, unless `need` asks for dense ones too. */
+/* Readies the workspace for batches that only read the network. */
 static cmlp_status reserve_for_reading(const cmlp_network *net, const request *call, plan need) {
-    size_t first = call->data->x.starts && !(need.parts & DENSE_INPUT);
-    if (!is_settled_from(net, first)) need.parts |= SETTLED_COPIES;
+    const size_t first = first_exposed_layer(call, need.parts);
+    if (!is_settled_from(net, first)) need.parts |= CURRENT_COPIES | (first ? 0 : DENSE_INPUT);
     need.rows = larger(need.rows, 2); /* a plan for one row has no panels */
     TRY(reserve_for(net, call, need));
     expose_parameters(net, call->workspace->scratch, first);
+    assign_workers(net, call->workspace->scratch, need.workers, call->rows);
     return CMLP_OK;
 }
 
 static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
-    size_t block = smaller(call->rows, smaller(BLOCK_ROWS, chunk_rows(net, call->data->x.starts)));
-    size_t cost = row_cost(net, call->data), workers = workers_for_rows(net, call);
+    const size_t most = net->uses_bfloat16 ? PAIRED_BLOCK_ROWS : BLOCK_ROWS;
+    const size_t block = smaller(call->rows, smaller(most, chunk_rows(net, is_sparse(call->data))));
+    const size_t cost = row_cost(net, call->data), workers = workers_for_rows(net, call);
     TRY(reserve_for_reading(net, call, (plan){.rows = workers * block, .workers = workers}));
-    inference job = {start_pass(net, call, false), call, block, workers};
-    size_t round = block * workers * larger(1, WORK_BETWEEN_POLLS / (cost + WORK_PER_ROW) / block);
+    inference job = {start_pass(net, call, PREDICTING), call, block, workers};
+    const size_t round =
+        block * workers * larger(1, (size_t)WORK_BETWEEN_POLLS / (cost + WORK_PER_ROW) / block);
     cmlp_team *team = cmlp_start_team(&net->config.host, workers);
     cmlp_status status = CMLP_OK;
     for (size_t first = 0; first < call->rows && !status; first += round) {
-        job.round.first = first;
+        job.round.position = first;
         job.round.rows = smaller(round, call->rows - first);
         cmlp_run_job(team, workers, infer_share, &job);
         status = pace(call->workspace, job.round.rows, cost);
@@ -103,79 +87,55 @@ OUTLINE cmlp_status explain_flaw(const cmlp_network *net, request *call, size_t 
 }
 
 static cmlp_status transform(const cmlp_network *net, request *call) {
-    if (call->data->x.starts) TRY(check(net, call));
-    if (call->rows == 1 || (call->rows < FEWEST_ROWS_TO_SETTLE && !is_settled_from(net, 0))) {
+    if (is_sparse(call->data)) TRY(check(net, call));
+    if (call->rows == 1 || (call->rows < FEWEST_ROWS_TO_COPY && !is_settled_from(net, 0))) {
         TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1}));
-        pass p = start_pass(net, call, false);
-        for (p.rows = 1; p.first < call->rows; p.first++) infer_sample(&p, call->depth, call->out);
+        pass p = start_pass(net, call, PREDICTING);
+        if (!net->is_all_dense) assign_workers(net, p.s, 1, 1);
+        for (; p.position < call->rows; p.position++) infer_sample(&p, call->depth, call->out);
     } else {
         TRY(infer_in_blocks(net, call));
     }
     if (!collect_flaws(call->workspace->scratch)) return CMLP_OK;
     return explain_flaw(net, call,
-                        call->depth ? net->layers[call->depth - 1].units : net->config.inputs);
+                        call->depth ? net->layers[call->depth - 1].outputs : net->config.inputs);
+}
+
+/* Runs all the rows as one batch. `run` says what is wanted of it. */
+static cmlp_status differentiate(const cmlp_network *net, request *call, batch_run *run) {
+    TRY(check(net, call));
+    const bool sparse = is_sparse(call->data);
+    run->workspace = call->workspace;
+    run->chunk_rows = smaller(call->rows, chunk_rows(net, sparse && !run->input_gradients));
+    run->workers = workers_for_chunks(net, call, run->chunk_rows);
+    run->lowest = run->stores_all ? 0 : net->depth;
+    run->loss.totals = 1;
+    const unsigned parts = (run->stores_all ? ALL_GRADIENTS | (sparse ? SPARSE_GRADIENT : 0) : 0) |
+                           (run->input_gradients ? INPUT_GRADIENT : 0);
+    TRY(reserve_for_reading(net, call, (plan){run->chunk_rows, run->workers, 0, parts}));
+    run->chunk = start_pass(net, call, DIFFERENTIATING);
+    run->team = cmlp_start_team(&net->config.host, run->workers);
+    cmlp_status status = run_batch(run, 0, call->rows, &(square_sums){0});
+    cmlp_stop_team(&net->config.host, run->team);
+    call->loss = total_loss(run->loss) / (double)call->rows;
+    const bool flawed = collect_flaws(run->chunk.s);
+    return status || !flawed ? status : explain_flaw(net, call, net->config.inputs);
 }
 
 static cmlp_status evaluate(const cmlp_network *net, request *call) {
-    TRY(check(net, call));
     real *flat = call->out;
-    size_t rows = smaller(call->rows, chunk_rows(net, call->data->x.starts));
-    size_t workers = workers_for_chunks(net, call, rows);
-    TRY(reserve_for_reading(
-        net, call, (plan){.rows = rows, .workers = workers, .parts = flat ? GRADIENTS : 0}));
-    batch_run run = {.chunk = start_pass(net, call, true),
-                     .workspace = call->workspace,
-                     .team = cmlp_start_team(&net->config.host, workers),
-                     .workers = workers,
-                     .chunk_rows = rows,
-                     .lowest = flat ? 0 : net->depth,
-                     .accumulating = flat,
-                     .totals = 1};
-    batch_tally tally = {0};
-    cmlp_status status = run_batch(&run, 0, call->rows, &tally);
-    cmlp_stop_team(&net->config.host, run.team);
-    TRY(status);
-    call->loss = total_loss(&run) / (double)call->rows;
-    for (size_t l = 0; flat && l < net->depth; flat += flat_size(&net->layers[l++]))
-        flatten(&net->layers[l], run.chunk.s->layers[l].gradient, flat, NULL);
+    batch_run run = {.stores_all = flat, .row_losses = call->row_losses};
+    TRY(differentiate(net, call, &run));
+    for (size_t l = 0; flat && l < net->depth; l++) {
+        const matrix *m = &net->layers[l].parameters;
+        if (m->units) matrix_flatten(m, run.chunk.s->layers[l].arrays.matrix.gradient, flat);
+        flat += matrix_size(m);
+    }
+    if (flat) cmlp_gradient_to_user_units(net, call->out);
     bool finite = isfinite(call->loss) && (!flat || all_finite(call->out, net->parameters));
     return finite ? CMLP_OK : fail(call->workspace, CMLP_OVERFLOW, 0, 0, 0);
 }
 
-/* d_L for the "loss" that is one output, in the user's units. */
-static void select_output(const pass *p, size_t r, size_t output) {
-    const dense_layer *last = last_layer(p->net);
-    const layer_scratch *s = &p->s->layers[p->net->depth - 1];
-    real *delta = row_in(s->delta, p, last, r), *z = row_in(s->z, p, last, r);
-    const real *factor = p->net->target_scaler.factor;
-
-    fill_one_hot(delta, output, last->units);
-    if (last->traits & JOINT)
-        through_softmax(delta, z, last->units);
-    else
-        delta[output] = row_in(s->slope, p, last, r)[output] / (factor ? factor[output] : 1);
-}
-
 static cmlp_status input_gradient(const cmlp_network *net, request *call) {
-    TRY(check(net, call));
-    size_t block = smaller(call->rows, smaller(BLOCK_ROWS, chunk_rows(net, false))),
-           n = net->config.inputs;
-    TRY(reserve_for_reading(net, call, (plan){.rows = block, .workers = 1, .parts = DENSE_INPUT}));
-    const real *factor = net->input_scaler.factor;
-    for (pass p = start_pass(net, call, true); p.first < call->rows; p.first += block) {
-        p.rows = smaller(block, call->rows - p.first);
-        forward_batch(&p, net->depth);
-        for (size_t r = 0; r < p.rows; r++) select_output(&p, r, call->output);
-        for (size_t l = net->depth - 1; l > 0; l--)
-            propagate_batch(&p, l, all_units(&net->layers[l - 1]));
-        send_back(&p, 0, (span){0, n}, p.worker->input, p.s->input_stride);
-        for (size_t r = 0; r < p.rows; r++) {
-            real *g = input_row(&p, r);
-            for (size_t i = 0; factor && i < n; i++) g[i] *= factor[i];
-            if (!all_finite(g, n)) return fail(call->workspace, CMLP_OVERFLOW, p.first + r, 0, 0);
-            copy_out((real *)call->out + (p.first + r) * n, g, n);
-        }
-        TRY(pace(call->workspace, p.rows, 2 * net->parameters));
-    }
-    return CMLP_OK;
+    return differentiate(net, call, &(batch_run){.input_gradients = call->out});
 }

@@ -1,31 +1,7 @@
-/* Reads the caller's matrices, of any type and stride, a row at a time. */
+/* Reads the caller's rows, of any type and stride, into scratch arrays, and scales them. */
 #pragma once
 
-#include "../kernels/arrays.h"
-#include "scratch.h"
-
-#define ELEMENT_TYPES(X)     \
-    X(CMLP_FLOAT32, float)   \
-    X(CMLP_FLOAT64, double)  \
-    X(CMLP_INT8, int8_t)     \
-    X(CMLP_UINT8, uint8_t)   \
-    X(CMLP_INT16, int16_t)   \
-    X(CMLP_UINT16, uint16_t) \
-    X(CMLP_INT32, int32_t) X(CMLP_UINT32, uint32_t) X(CMLP_INT64, int64_t) X(CMLP_UINT64, uint64_t)
-
-#define REAL_TYPE BY_PRECISION(CMLP_FLOAT32, CMLP_FLOAT64)
-
-/* Element i of a contiguous array. */
-INLINE double element(const void *values, cmlp_type type, size_t i) {
-#define AS_ELEMENT_CASE(tag, T) \
-    case tag: return (double)((const T *)values)[i];
-    switch (type) { ELEMENT_TYPES(AS_ELEMENT_CASE) }
-    return 0;
-}
-
-INLINE const char *row_address(const cmlp_matrix *m, size_t row) {
-    return (const char *)m->values + (ptrdiff_t)row * m->row_stride;
-}
+#include "pass.h"
 
 INLINE bool is_native(const cmlp_matrix *m) {
     return m->type == REAL_TYPE && m->column_stride == sizeof(real);
@@ -33,17 +9,36 @@ INLINE bool is_native(const cmlp_matrix *m) {
 
 /* With the type and size constant, the compiler vectorises the contiguous loop. */
 INLINE void convert_as(real *restrict to, const char *restrict from, ptrdiff_t step, size_t n,
-                       const cmlp_type type, const ptrdiff_t size) {
-    if (step == size)
-        for (size_t i = 0; i < n; i++) to[i] = (real)element(from, type, i);
-    else
-        for (size_t i = 0; i < n; i++) to[i] = (real)element(from + (ptrdiff_t)i * step, type, 0);
+                       const double *restrict shift, const cmlp_type type, const ptrdiff_t size) {
+    size_t i = 0;
+    for (; step == size && i + LANES <= n; i += LANES)
+        for (size_t k = i; k < i + LANES; k++)
+            to[k] = (real)(shift ? element(from, type, k) - shift[k] : element(from, type, k));
+    for (; i < n; i++)
+        to[i] = (real)(element(from + (ptrdiff_t)i * step, type, 0) - (shift ? shift[i] : 0));
 }
 
-OUTLINE void convert_row(real *to, const cmlp_matrix *m, size_t row) {
-#define AS_CONVERT_CASE(tag, T)                                                            \
-    case tag:                                                                              \
-        convert_as(to, row_address(m, row), m->column_stride, m->columns, tag, sizeof(T)); \
+/* Doubles are what Python mostly brings, in rows too short for the loops above. */
+INLINE void convert_doubles(real *to, const double *from, size_t n, const double *shift) {
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        store(to + i, load_doubles(from + i, shift ? shift + i : NULL, LANES));
+    if (i < n) store(to + i, load_doubles(from + i, shift ? shift + i : NULL, n - i));
+}
+
+/* `shift`, unless it is NULL, is subtracted before the values are rounded. */
+OUTLINE void convert_row(real *to, const cmlp_matrix *m, size_t row, const double *shift) {
+    const char *from = row_address(m, row);
+    if (m->type == CMLP_FLOAT64 && m->column_stride == sizeof(double)) {
+        convert_doubles(to, (const double *)from, m->columns, shift);
+        return;
+    }
+#define AS_CONVERT_CASE(tag, T)                                                                    \
+    case tag:                                                                                      \
+        if (shift)                                                                                 \
+            convert_as(to, from, m->column_stride, m->columns, shift, tag, 0);                     \
+        else                                                                                       \
+            convert_as(to, from, m->column_stride, m->columns, NULL, tag, sizeof(T));              \
         break;
     store(to + padded(m->columns) - LANES, splat(0));
     switch (m->type) { ELEMENT_TYPES(AS_CONVERT_CASE) }
@@ -54,81 +49,131 @@ INLINE void read_row(real *to, const cmlp_matrix *m, size_t row) {
     if (is_native(m))
         copy_in(to, (const real *)row_address(m, row), m->columns);
     else
-        convert_row(to, m, row);
+        convert_row(to, m, row, NULL);
 }
 
-INLINE size_t row_at(const cmlp_data *data, size_t position) {
-    return data->subset ? (size_t)data->subset[position] : position;
+INLINE bool fits_a_real(cmlp_type type) {
+    return type == CMLP_FLOAT32 || type == REAL_TYPE || (type >= CMLP_INT8 && type <= CMLP_UINT16);
 }
 
-/* Shuffled rows defeat the hardware's prefetcher, so the next one is asked for ahead of time. */
-INLINE void prefetch_rows(const cmlp_data *data, size_t position) {
-    if (!data->subset || position >= data->subset_size || data->x.starts) return;
+/* (x - shift) * factor. No digit is lost before the shift is subtracted: think of Unix time. */
+INLINE void read_scaled_row(real *to, const cmlp_matrix *m, size_t row,
+                            const column_scaler *scaler) {
+    if (!scaler->is_active) {
+        read_row(to, m, row);
+        return;
+    }
+    const real *shift = scaler->shift, *error = scaler->shift_error, *factor = scaler->factor;
+    const size_t n = m->columns;
+    if (fits_a_real(m->type)) {
+        read_row(to, m, row);
+        for (size_t i = 0; i < n; i += LANES)
+            store(to + i, (load(to + i) - load(shift + i) - load(error + i)) * load(factor + i));
+    } else {
+        convert_row(to, m, row, scaler->exact_shift);
+        multiply_by(to, factor, n);
+    }
+}
+
+/* The inverse, in place. */
+INLINE void unscale(real *x, const column_scaler *scaler, size_t n) {
+    const real *shift = scaler->shift, *error = scaler->shift_error, *factor = scaler->factor;
+    for (size_t i = 0; i < n; i += LANES)
+        store(x + i, load(x + i) / load(factor + i) + load(error + i) + load(shift + i));
+}
+
+/* An unknown value is taken to be its column's centre, or 0 if there is no scaler to know that. */
+OUTLINE void fill_unknown(real *x, const column_scaler *scaler, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) {
+        vec typical = scaler->kind ? load((const real *)scaler->typical + i) : splat(0);
+        store(x + i, choose(MASK(load(x + i) == load(x + i)), load(x + i), typical));
+    }
+}
+
+/* Shuffled rows defeat the hardware's prefetcher, so they are asked for ahead of time. */
+INLINE void prefetch_row(const cmlp_data *data, size_t position) {
+    if (!data->subset || position >= data->subset_size) return;
     size_t row = row_at(data, position);
     ptrdiff_t step = data->x.column_stride, bytes = step * (ptrdiff_t)data->x.columns;
     for (ptrdiff_t i = 0; step <= 8 && i < bytes; i += 64) PREFETCH(row_address(&data->x, row) + i);
     if (data->y.values) PREFETCH(row_address(&data->y, row));
 }
 
-INLINE bool has_class_indices(const cmlp_network *net, const cmlp_data *data) {
-    return last_layer(net)->traits & JOINT && data->y.columns == 1;
+/* The rows after the pass's own, if they lie in one piece. */
+INLINE upcoming_bytes upcoming_inputs(const pass *p) {
+    const cmlp_matrix *x = &p->data->x;
+    size_t next = p->position + p->rows;
+    bool packed = x->column_stride > 0 && x->row_stride == x->column_stride * (ptrdiff_t)x->columns;
+    if (p->data->subset || x->starts || !packed) return (upcoming_bytes){0};
+    return (upcoming_bytes){row_address(x, next), row_address(x, smaller(next + p->rows, x->rows))};
 }
 
-INLINE double scalar_at(const cmlp_matrix *m, size_t row) {
-    return element(row_address(m, row), m->type, 0);
+/* How much of the limit the largest of some scaled values leaves: 1, unless it is an outlier. */
+INLINE real share_within_limit(vec peaks) {
+    return any_above(peaks, FARTHEST_SCORE) ? FARTHEST_SCORE / largest_lane(peaks) : 1;
 }
 
-/* A target of weight 0 stands in for a missing one. */
-INLINE bool is_placeholder(const cmlp_data *data, size_t row, size_t column) {
-    const cmlp_matrix *weights = &data->weights;
-    if (!weights->values) return false;
-    ptrdiff_t offset = weights->columns == 1 ? 0 : (ptrdiff_t)column * weights->column_stride;
-    return element(row_address(weights, row) + offset, weights->type, 0) == 0;
+/* The gradient grows with an input, and so does the error that it causes. */
+OUTLINE real damp_outlying_input(const pass *p, const real *x, size_t n) {
+    const real share = share_within_limit(peaks_of(x, n));
+    p->worker->outlying_input |= share < 1;
+    return share * share;
 }
 
-/* A negative index becomes a huge one, and so fails any upper bound. */
-INLINE uint64_t sparse_index(const cmlp_matrix *m, const void *array, size_t i) {
-    if (m->index_type == CMLP_INT32) return (uint64_t)(int64_t)((const int32_t *)array)[i];
-    return (uint64_t)((const int64_t *)array)[i];
-}
-
-/* Shell's sort, then duplicates add up. Returns the new count. */
-OUTLINE size_t sort_and_merge(term *terms, size_t count) {
-    size_t gap = 1, merged = 0;
-    while (gap < count / 3) gap = 3 * gap + 1;
-    for (; gap; gap /= 3)
-        for (size_t i = gap; i < count; i++) {
-            uint32_t index = terms[i].index;
-            real x = terms[i].x;
-            size_t j = i;
-            for (; j >= gap && terms[j - gap].index > index; j -= gap)
-                terms[j].index = terms[j - gap].index, terms[j].x = terms[j - gap].x;
-            terms[j].index = index, terms[j].x = x;
-        }
-    for (size_t i = 1; i < count; i++) {
-        if (terms[i].index == terms[merged].index)
-            terms[merged].x += terms[i].x;
-        else
-            terms[++merged] = terms[i];
+/* Notes what a backward pass needs to know of row r's inputs, or else any flaw in them. */
+INLINE vec survey_inputs(const pass *p, size_t r, const real *x, size_t n) {
+    if (p->purpose == PREDICTING) {
+        p->worker->flaws = add_flaws(p->worker->flaws, x, padded(n));
+        return splat(0);
     }
-    return merged + 1;
+    const vec squares = n == 0 ? splat(0) : n <= LANES ? load(x) * load(x) : squares_of(x, n);
+    const bool suspect = any_above(squares, FARTHEST_SCORE * FARTHEST_SCORE) &&
+                         p->purpose == TRAINING && p->net->input_scaler.state != CMLP_EMPTY;
+    p->s->damping[r] = suspect ? damp_outlying_input(p, x, n) : 1;
+    return squares;
 }
 
-/* Fills in the index and x of one term per column that the row names, and returns their count.
- * It stays within bounds even if the matrix has changed since it was checked. */
-static size_t read_sparse_row(term *terms, size_t capacity, const cmlp_matrix *m, size_t row) {
-    uint64_t start = sparse_index(m, m->starts, row), end = sparse_index(m, m->starts, row + 1);
-    if (start > end || end > m->stored || end - start > capacity) return 0;
-    size_t count = (size_t)(end - start);
-    uint64_t next = 0;
-    bool ascending = true;
-    for (size_t k = 0; k < count; k++) {
-        uint64_t index = sparse_index(m, m->indices, (size_t)start + k);
-        if (index >= m->columns) return 0;
-        ascending &= index >= next;
-        next = index + 1;
-        terms[k].index = (uint32_t)index;
-        terms[k].x = (real)element(m->values, m->type, (size_t)start + k);
+/* Returns the squares of the scaled inputs. */
+INLINE vec read_dense_inputs(const pass *p, const bool single) {
+    const cmlp_data data = *p->data; /* copies, which the stores cannot be suspected of changing */
+    const row_block inputs = p->s->layers->arrays.x;
+    const size_t first = first_row(p, single), end = first + row_count(p, single);
+    vec squares = splat(0);
+    for (size_t r = first, position = p->position; r < end; r++, position++) {
+        real *x = row_of(inputs, r);
+        prefetch_row(p->data, position + (single ? 1 : 4));
+        read_scaled_row(x, single ? &p->data->x : &data.x, row_at(p->data, position),
+                        &p->net->input_scaler);
+        if (p->net->config.missing) fill_unknown(x, &p->net->input_scaler, data.x.columns);
+        squares += survey_inputs(p, r, x, data.x.columns);
     }
-    return ascending ? count : sort_and_merge(terms, count);
+    return squares;
+}
+
+INLINE real scale_entry(const column_scaler *scaler, entry e) {
+    if (e.value != e.value) return scaler->kind ? ((const real *)scaler->typical)[e.column] : 0;
+    if (!scaler->is_active) return (real)e.value;
+    const double shift = scaler->shifted_count ? scaler->exact_shift[e.column] : 0;
+    return (real)(e.value - shift) * ((const real *)scaler->factor)[e.column];
+}
+
+/* Row r's scaled non-zeros. A column that is shifted is one of them even where the row omits it. */
+OUTLINE const sparse_vector *read_sparse_inputs(const pass *p, size_t r) {
+    const column_scaler *scaler = &p->net->input_scaler;
+    const entry *entries = p->worker->entries;
+    const size_t stored = cmlp_read_entries(p->worker->entries, p->s->plan.nonzeros - scaler->shifted_count,
+                                            &p->data->x, data_row(p, r));
+    sparse_vector *x = &p->worker->sparse;
+    size_t count = 0;
+    for (; count < stored; count++) {
+        x->indices[count] = entries[count].column;
+        x->values[count] = scale_entry(scaler, entries[count]);
+    }
+    for (size_t k = 0; k < scaler->shifted_count; k++) {
+        if (cmlp_has_entry(entries, stored, scaler->shifted[k])) continue;
+        x->indices[count] = scaler->shifted[k];
+        x->values[count++] = scale_entry(scaler, (entry){0, scaler->shifted[k]});
+    }
+    for (x->count = count; count % LANES; count++) x->values[count] = 0;
+    return x;
 }

@@ -1,143 +1,230 @@
-/* Keeps the input and target scalers up to date. */
+/* Keeps the scalers up to date. A named one takes in each batch before it is scaled, and gives it
+ * back if the step fails. A stepwise one (stepwise.c) hears of a batch afterwards. */
 #pragma once
 
-#include "../kernels/statistics.h"
 #include "check.h"
 
-INLINE statistics statistics_from(const column_scaler *scaler, size_t column) {
-    double *at = scaler->statistics + column;
-    size_t n = scaler->capacity;
-    return (statistics){at + STAT_COUNT * n,   at + STAT_MEAN * n,    at + STAT_VARIANCE * n,
-                        at + STAT_MINIMUM * n, at + STAT_MAXIMUM * n, at + STAT_PREVIOUS * n};
+INLINE void derive_as(column_scaler *scaler, size_t first, size_t end, const cmlp_scale kind) {
+    const double *restrict statistics = scaler->statistics;
+    double *restrict exact = scaler->exact_shift;
+    real *restrict shift = scaler->shift, *restrict error = scaler->shift_error,
+                   *restrict factor = scaler->factor, *restrict typical = scaler->typical;
+    const size_t capacity = scaler->capacity;
+    INDEPENDENT
+    for (size_t i = first; i < end; i++) {
+        const column_statistics s = load_statistics(statistics, capacity, i);
+        const double spread = kind == CMLP_SCALE_STANDARD ? spread_of(s, FARTHEST_SCORE)
+                              : kind == CMLP_SCALE_MINMAX ? s.maximum - s.minimum
+                                                          : greater(s.maximum, -s.minimum);
+        exact[i] = kind == CMLP_SCALE_STANDARD ? s.mean : kind == CMLP_SCALE_MINMAX ? s.minimum : 0;
+        shift[i] = (real)exact[i];
+        error[i] = (real)(exact[i] - shift[i]);
+        factor[i] = 1 / (real)usable_spread(spread, REAL_TYPE);
+        typical[i] = (real)(s.mean - exact[i]) * factor[i];
+    }
 }
 
+/* A named scaler's shifts and factors follow from its statistics. */
 static void derive_scale(column_scaler *scaler, size_t first, size_t count) {
-    statistics s = statistics_from(scaler, first);
-    real *shift = (real *)scaler->shift + first, *factor = (real *)scaler->factor + first;
     if (scaler->kind == CMLP_SCALE_STANDARD)
-        derive_standard(s, shift, factor, count);
+        derive_as(scaler, first, first + count, CMLP_SCALE_STANDARD);
     else if (scaler->kind == CMLP_SCALE_MINMAX)
-        derive_minmax(s, shift, factor, count);
+        derive_as(scaler, first, first + count, CMLP_SCALE_MINMAX);
     else
-        derive_maxabs(s, factor, count);
+        derive_as(scaler, first, first + count, CMLP_SCALE_MAXABS);
 }
 
-typedef enum { BACK_UP, OBSERVE, DERIVE, ROLL_BACK } scaler_action;
+/* What a named scaler does with some rows. */
+typedef struct {
+    enum { BACK_UP, OBSERVE, DERIVE, ROLL_BACK } action;
+    column_scaler *scaler;
+    double *backup;       /* [STATS][capacity] */
+    const double *fences; /* if not NULL: values outside [minimum, maximum] there are left out */
+    observation how;
+    bool overflowed, doubted; /* the second: whether a value was left out, or a column restarted */
+} scaler_task;
+
+INLINE scaler_task start_task(const cmlp_network *net, const scratch *s, column_scaler *scaler) {
+    const uint64_t window = net->config.scale_window;
+    const bool follows_jumps = window && scaler == &net->input_scaler;
+    return (scaler_task){.scaler = scaler,
+                         .backup = s->backups[scaler == &net->target_scaler],
+                         .how = {.window = window ? (double)window : INFINITY,
+                                 .rows = 1,
+                                 .restart_age = follows_jumps ? INFINITY : EARLY_COUNT,
+                                 .tolerance = WILD_DISTANCE,
+                                 .spans_zero = scaler->kind == CMLP_SCALE_MAXABS}};
+}
+
+/* Columns [first, first + n), whose values start at x. */
+OUTLINE void observe_columns(scaler_task *task, size_t first, size_t n, double *restrict x) {
+    const size_t capacity = task->scaler->capacity;
+    double *restrict statistics = task->scaler->statistics + first;
+    for (size_t i = 0; task->fences && i < n; i++) {
+        const column_statistics fence = load_statistics(task->fences, capacity, first + i);
+        const double margin = WILD_DISTANCE * (fence.maximum - fence.minimum);
+        if (x[i] < fence.minimum - margin || x[i] > fence.maximum + margin) x[i] = NAN;
+    }
+    const observation how = task->how;
+    const double skipped = how.spans_zero ? 0 : NAN;
+    int64_t overflowed = 0, doubted = 0;
+    INDEPENDENT
+    for (size_t i = 0; i < n; i++) {
+        const double value = x[i] == skipped ? NAN : x[i];
+        const column_statistics old = load_statistics(statistics, capacity, i),
+                                now = observe(old, value, how);
+        store_statistics(statistics, capacity, i, now);
+        overflowed |= !(now.variance <= DBL_MAX);
+        doubted |= (value == value) & (now.count != old.count + 1);
+    }
+    task->overflowed |= overflowed, task->doubted |= doubted;
+}
 
 INLINE void copy_statistics(double *to, const double *from, size_t capacity, size_t first,
                             size_t n) {
     if (n == capacity)
-        memcpy(to, from, STATS * n * sizeof *to);
+        memcpy(to, from, STAT_since * n * sizeof *to);
     else
-        for (size_t k = 0; k < STATS; k++)
+        for (size_t k = 0; k < STAT_since; k++)
             for (size_t i = k * capacity + first, end = i + n; i < end; i++) to[i] = from[i];
 }
 
-/* A scaler with the same statistics, in `memory`. Its scale is yet to be derived. */
-INLINE column_scaler copy_scaler(const column_scaler *scaler, double *memory) {
-    size_t n = scaler->capacity;
-    column_scaler copy = *scaler;
-    copy.statistics = memcpy(memory, scaler->statistics, STATS * n * sizeof *memory);
-    copy.shift = memory + STATS * n;
-    copy.factor = memory + (STATS + 1) * n;
-    return copy;
+static void act_on_columns(scaler_task *task, size_t first, size_t n, double *x) {
+    column_scaler *scaler = task->scaler;
+    if (task->action == OBSERVE) observe_columns(task, first, n, x);
+    if (task->action == BACK_UP)
+        copy_statistics(task->backup, scaler->statistics, scaler->capacity, first, n);
+    if (task->action == ROLL_BACK)
+        copy_statistics(scaler->statistics, task->backup, scaler->capacity, first, n);
+    if (task->action >= DERIVE) derive_scale(scaler, first, n);
 }
 
-/* Acts on n columns from `first`. Returns false if observing x overflows. */
-INLINE bool act_on_columns(const cmlp_network *net, column_scaler *scaler, scaler_action action,
-                           size_t first, size_t n, const real *x) {
-    if (action == OBSERVE) {
-        double window = net->config.scale_window ? (double)net->config.scale_window : INFINITY;
-        return observe(statistics_from(scaler, first), x, n, window,
-                       scaler->kind == CMLP_SCALE_MAXABS);
-    }
-    if (action == BACK_UP)
-        copy_statistics(scaler->backup, scaler->statistics, scaler->capacity, first, n);
-    if (action == ROLL_BACK)
-        copy_statistics(scaler->statistics, scaler->backup, scaler->capacity, first, n);
-    if (action != BACK_UP) derive_scale(scaler, first, n);
-    return true;
+/* The padding is 0. */
+OUTLINE void read_raw_row(double *restrict to, const cmlp_matrix *m, size_t row) {
+    const char *restrict from = row_address(m, row);
+    const size_t n = m->columns;
+    const ptrdiff_t step = m->column_stride;
+#define AS_RAW_CASE(tag, T)                                                                    \
+    case tag:                                                                                  \
+        if (step == sizeof(T))                                                                 \
+            for (size_t i = 0; i < n; i++) to[i] = element(from, tag, i);                      \
+        else                                                                                   \
+            for (size_t i = 0; i < n; i++) to[i] = element(from + (ptrdiff_t)i * step, tag, 0); \
+        break;
+    for (size_t i = 0; i < LANES; i++) to[padded(n) - 1 - i] = 0;
+    switch (m->type) { ELEMENT_TYPES(AS_RAW_CASE) }
 }
 
-/* Sparse rows touch their own columns only, so that they cost no more than their non-zeros. */
-OUTLINE bool act_on_sparse_row(cmlp_network *net, const request *call, scaler_action action,
-                               size_t row) {
-    const scratch *s = call->workspace->scratch;
-    term *terms = s->workers->terms;
-    size_t count = read_sparse_row(terms, s->plan.nonzeros, &call->data->x, row);
-    bool fine = true;
-    for (term *t = terms; t < terms + count; t++)
-        fine &= act_on_columns(net, &net->input_scaler, action, t->index, 1, &t->x);
-    return fine;
-}
-
-/* Acts on the columns that positions [first, first + rows) touch. Only OBSERVE can fail. */
-INLINE cmlp_status act_on_scaler(cmlp_network *net, const request *call, column_scaler *scaler,
-                                 const scaler_action action, size_t first, size_t rows) {
-    const scratch *s = call->workspace->scratch;
-    bool inputs = scaler == &net->input_scaler;
-    const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
-    real *buffer = inputs ? s->workers->input : s->target;
-    size_t columns = padded(scaler->columns);
-    if (!m->starts && action != OBSERVE)
-        return act_on_columns(net, scaler, action, 0, columns, NULL), CMLP_OK;
-    for (size_t position = first; position < first + rows; position++) {
-        size_t row = row_at(call->data, position);
-        if (!m->starts) read_row(buffer, m, row);
-        for (size_t i = 0; !inputs && call->data->weights.values && i < m->columns; i++)
-            if (is_placeholder(call->data, row, i)) buffer[i] = NAN;
-        bool fine = m->starts ? act_on_sparse_row(net, call, action, row)
-                              : act_on_columns(net, scaler, OBSERVE, 0, columns, buffer);
-        if (!fine) return fail(call->workspace, CMLP_OVERFLOW, row, 0, 0);
-        if (action == OBSERVE)
-            TRY(pace(call->workspace, 1, 16 * (m->starts ? s->plan.nonzeros : columns)));
-    }
-    return CMLP_OK;
-}
-
-/* The scalers that learn from a batch. */
-typedef struct {
-    column_scaler *scalers[2];
-    size_t count;
-} learners;
-
-OUTLINE void take_back(cmlp_network *net, const request *call, const learners *of, size_t first,
-                       size_t rows) {
-    for (size_t i = 0; i < of->count; i++)
-        act_on_scaler(net, call, of->scalers[i], ROLL_BACK, first, rows);
-}
-
-/* A batch is scaled by statistics that include it, which bounds even a column's first outlier. */
-OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, const learners *of,
+/* Acts on the columns that some rows touch. A sparse row touches only its own, so that it costs no
+ * more than its non-zeros. Only observing can fail. */
+static cmlp_status run_task(const cmlp_network *net, const request *call, scaler_task *task,
                             size_t first, size_t rows) {
-    for (size_t i = 0; i < of->count; i++)
-        act_on_scaler(net, call, of->scalers[i], BACK_UP, first, rows);
-    for (size_t i = 0; i < of->count; i++) {
-        cmlp_status status = act_on_scaler(net, call, of->scalers[i], OBSERVE, first, rows);
-        if (status) return take_back(net, call, of, first, rows), status;
-        act_on_scaler(net, call, of->scalers[i], DERIVE, first, rows);
+    const scratch *s = call->workspace->scratch;
+    const bool inputs = task->scaler != &net->target_scaler;
+    const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
+    const size_t columns = padded(m->columns);
+    if (!m->starts && task->action != OBSERVE) return act_on_columns(task, 0, columns, NULL), CMLP_OK;
+    for (size_t position = first; position < first + rows; position++) {
+        const size_t row = row_at(call->data, position);
+        entry *entries = s->workers->entries;
+        const size_t count = m->starts ? cmlp_read_entries(entries, s->plan.nonzeros, m, row) : 0;
+        for (entry *e = entries; e < entries + count; e++)
+            act_on_columns(task, e->column, 1, &e->value);
+        if (!m->starts) {
+            read_raw_row(s->raw, m, row);
+            for (size_t i = 0; !inputs && call->data->weights.values && i < m->columns; i++)
+                if (is_placeholder(call->data, row, i)) s->raw[i] = NAN;
+            observe_columns(task, 0, columns, s->raw);
+        }
+        if (task->overflowed) return fail(call->workspace, CMLP_OVERFLOW, row, 0, 0);
+        if (task->action == OBSERVE && rows > 1)
+            TRY(pace(call->workspace, 1, 32 * (m->starts ? count : columns)));
     }
     return CMLP_OK;
 }
 
-INLINE void set_states(const learners *of, cmlp_scaler_state state) {
-    for (size_t i = 0; i < of->count; i++) of->scalers[i]->state = state;
+INLINE scaler_rows rows_for_scaler(const request *call, size_t first, size_t count) {
+    const scratch *s = call->workspace->scratch;
+    return (scaler_rows){call->data, first, count, s->workers->entries, s->plan.nonzeros, call->in_epoch};
 }
 
-/* The scalers, as far as `data` covers them, that have not got beyond `latest`. */
-INLINE learners learners_up_to(cmlp_network *net, const cmlp_data *data, cmlp_scaler_state latest) {
-    learners found = {0};
-    if (net->input_scaler.kind && net->input_scaler.state <= latest)
-        found.scalers[found.count++] = &net->input_scaler;
-    if (net->target_scaler.kind && net->target_scaler.state <= latest && data->y.values)
-        found.scalers[found.count++] = &net->target_scaler;
-    return found;
+/* Whether a scaler takes in a call's rows. Automatic scaling is part of the weights beside it, and
+ * so stands still when they do. */
+INLINE bool is_learning(const cmlp_network *net, const request *call, const column_scaler *scaler) {
+    const bool inputs = scaler == &net->input_scaler;
+    if (!scaler->kind || scaler->state == CMLP_FROZEN || (!inputs && call->targets != TARGETS))
+        return false;
+    if (!scaler->is_stepwise) return true;
+    const network_layer *beside = inputs ? first_weighted_layer(net) : last_layer(net);
+    return beside >= net->layers + net->frozen && net->rate > 0;
+}
+
+/* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
+INLINE bool learns_before_step(const column_scaler *scaler) {
+    return !scaler->is_stepwise || (scaler->state == CMLP_EMPTY && !scaler->keeps_function);
+}
+
+OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *scaler, size_t first,
+                       size_t rows) {
+    if (scaler->is_stepwise) {
+        cmlp_empty_scaler(net, scaler);
+        return;
+    }
+    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    task.action = ROLL_BACK;
+    run_task(net, call, &task, first, rows);
+}
+
+/* If this fails, it leaves the scaler as it was. */
+OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scaler *scaler,
+                            size_t first, size_t rows) {
+    if (scaler->is_stepwise) {
+        const scaler_rows given = rows_for_scaler(call, first, rows);
+        return cmlp_refit_scaler(net, scaler, &given), CMLP_OK;
+    }
+    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    for (task.action = BACK_UP; task.action <= DERIVE; task.action++) {
+        cmlp_status status = run_task(net, call, &task, first, rows);
+        if (status) return take_back(net, call, scaler, first, rows), status;
+    }
+    return CMLP_OK;
+}
+
+/* With all the data at hand, values that were doubted at first get a second hearing: the statistics
+ * become exactly those of the values that are not wild beside the final range. */
+static cmlp_status fit_named_scaler(cmlp_network *net, const request *call, column_scaler *scaler) {
+    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    task.action = OBSERVE, task.how.restart_age = EARLY_COUNT;
+    TRY(run_task(net, call, &task, 0, call->rows));
+    if (task.doubted) {
+        task.fences = memcpy(task.backup, scaler->statistics, STATS * scaler->capacity * sizeof(double));
+        task.how.tolerance = INFINITY, task.how.restart_age = -1;
+        cmlp_empty_scaler(net, scaler);
+        TRY(run_task(net, call, &task, 0, call->rows));
+    }
+    derive_scale(scaler, 0, scaler->capacity);
+    return CMLP_OK;
 }
 
 static cmlp_status fit_scalers(cmlp_network *net, request *call) {
+    TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1, .parts = SCALER_BACKUP}));
     TRY(check(net, call));
-    learners empty = learners_up_to(net, call->data, CMLP_EMPTY);
-    TRY(take_in(net, call, &empty, 0, call->rows));
-    set_states(&empty, net->config.scale_window ? CMLP_RUNNING : CMLP_FROZEN);
+    column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
+    bool fills[2];
+    for (size_t i = 0; i < 2; i++) {
+        const bool again = scalers[i]->kind == CMLP_SCALE_AUTO && !call->in_epoch;
+        fills[i] = is_learning(net, call, scalers[i]) && (again || scalers[i]->state == CMLP_EMPTY);
+        cmlp_status status = fills[i] && !scalers[i]->is_stepwise
+                                 ? fit_named_scaler(net, call, scalers[i]) : CMLP_OK;
+        for (size_t k = 0; status && k <= i; k++)
+            if (fills[k] && !scalers[k]->is_stepwise) cmlp_empty_scaler(net, scalers[k]);
+        TRY(status);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        if (!fills[i]) continue;
+        if (scalers[i]->is_stepwise) take_in(net, call, scalers[i], 0, call->rows);
+        const bool runs = net->config.scale_window || scalers[i]->kind == CMLP_SCALE_AUTO;
+        scalers[i]->state = runs ? CMLP_RUNNING : CMLP_FROZEN;
+    }
     return CMLP_OK;
 }

@@ -1,14 +1,20 @@
 /* Lays out a workspace. Its size depends on the network and the batch, never on the data set. */
 #pragma once
 
-#include "../float_mode.h"
-#include "../kernels/arrays.h"
-#include "../kernels/matvec.h"
-#include "../kernels/skipping.h"
-#include "../network.h"
+#include "../layers/kinds.h"
+#include "../sanitizer.h"
 
 /* The parts that only some calls need. */
-enum { DENSE_INPUT = 1, GRADIENTS = 2, SETTLED_COPIES = 4, COMPACT_COPIES = 8, LOOKAHEAD = 16 };
+enum {
+    DENSE_INPUT = 1,
+    INPUT_GRADIENT = 2,
+    ALL_GRADIENTS = 4, /* stored ones for dense layers too */
+    SPARSE_GRADIENT = 8,
+    CURRENT_COPIES = 16,
+    FLAT_COPIES = 32,
+    LOOKAHEAD = 64,
+    SCALER_BACKUP = 128
+};
 
 typedef struct {
     size_t rows, workers;
@@ -17,44 +23,40 @@ typedef struct {
 } plan;
 
 typedef struct {
-    real *z, *slope, *delta;  /* [rows][stride] */
-    real *gradient, *settled; /* each shaped like the layer's parameters */
-    const real *parameters;   /* what batches read: the layer's own, or `settled` */
-    term *terms;              /* one sample's non-zero inputs */
-    drift *spill;             /* two for each term that is too old for the table */
-    row_set in_use;           /* the rows that one sample's forward pass read */
+    vec x_squares, delta_squares; /* of one sample: the lanes add up to |x|^2 and |delta|^2 */
+    layer_arrays arrays;
+    row_block z, slope; /* f(a) and f'(a). `a` lies in z, or in delta if f needs it kept apart */
+    margins scales;     /* of adaptive SGD's step */
+    double batch_x_squares;
 } layer_scratch;
 
 typedef struct {
-    vec signal, delta; /* sums of squares, which bound the gradient */
+    vec x_squares, delta_squares; /* over all layers; they bound the gradient */
     vec_bits flaws;
-    real tile[TALL_TILE_ROWS * TILE_WIDTH]; /* of a gradient, on its way to the weights */
-    real *input; /* [rows][input_stride]. Each worker reads its own: sharing would cost more */
-    real *panel;
-    term *terms; /* of the first layer */
-    drift *spill;
+    bool outlying_input, outlying_target;
+    layer_space own;
+    entry *entries;
+    sparse_vector sparse;
 } worker_scratch;
-
-/* Partial sums are kept by row, so that their total does not depend on the number of workers. */
-typedef struct {
-    vec loss, input_square;
-} row_tally;
 
 typedef struct {
     plan plan;
     uint64_t layout;
-    layer_scratch *layers;
+    layer_scratch *layers, *last;
     worker_scratch *workers;
-    row_tally *tallies;
-    real *totals; /* [rows]: what each softmax was divided by */
 
-    size_t input_stride;
-    real *target, *weight, *custom_loss;      /* [rows][the last layer's stride] */
-    uint32_t *input_indices, *hidden_indices; /* of one sample's non-zeros */
-    real *compact;
-    real *products;                        /* one sample's x W and x V; see backlog.h */
-    real *coming_inputs, *coming_products; /* the same for up to BACKLOG_STEPS samples */
-    double *coming_scaler; /* [STATS + 2][capacity], for a copy of the inputs' scaler */
+    /* For each row. Sums are kept by row, so that their total does not depend on the workers. */
+    vec *losses;   /* its lanes add up to the loss, but for log(totals) */
+    real *totals;  /* what a softmax was divided by */
+    real *damping; /* what an outlier's gradient is multiplied by */
+    row_block target, weight, spare; /* shaped like the outputs */
+
+    real *flat;
+    row_block coming_inputs;
+    real *coming_products;
+    double *raw;        /* one row, unscaled */
+    double *backups[2]; /* of the inputs' and the targets' statistics */
+    double *coming_scaler;
 } scratch;
 
 /* Hands out aligned pieces of a block or, without one, only adds up their sizes. */
@@ -63,65 +65,127 @@ typedef struct {
     uint64_t used;
 } carver;
 
+#define PIECE_ALIGNMENT (LANES > 1 ? 64 : 8)
+
+/* Under AddressSanitizer a guard follows each piece, so that none can overrun the next unseen. */
 static void *carve(carver *from, uint64_t count, size_t size) {
-    void *piece = from->block ? from->block + from->used : NULL;
-    from->used += (count * size + 63) / 64 * 64;
+    const uint64_t bytes = count * size,
+                   taken = (bytes + GUARD_BYTES + PIECE_ALIGNMENT - 1) & -(uint64_t)PIECE_ALIGNMENT;
+    char *piece = from->block ? from->block + from->used : NULL;
+    if (piece) forbid_access(piece + bytes, (size_t)(taken - bytes));
+    from->used += taken;
     return piece;
 }
 
-static layer_scratch carve_layer(carver *from, const dense_layer *layer, plan p, bool listable) {
-    layer_scratch s = {0};
-    uint64_t block = (uint64_t)p.rows * layer->stride;
-    s.z = carve(from, block, sizeof(real));
-    s.slope = carve(from, block, sizeof(real));
-    s.delta = carve(from, block, sizeof(real));
-    s.gradient = carve(from, p.parts & GRADIENTS ? layer->slot : 0, sizeof(real));
-    s.terms = carve(from, listable ? layer->inputs : 0, sizeof(term));
-    s.spill = carve(from, listable ? 2 * layer->inputs : 0, sizeof(drift));
+static real *carve_reals(carver *from, uint64_t count) { return carve(from, count, sizeof(real)); }
+
+static row_block carve_rows(carver *from, size_t rows, size_t stride) {
+    return (row_block){carve_reals(from, (uint64_t)rows * stride), stride};
+}
+
+/* Images are read and written a vector past their end. Long rows are an odd number of vectors apart,
+ * to spread over the cache's sets. */
+static size_t row_stride(const cmlp_network *net, size_t n) {
+    const size_t stride = padded(n) + (net->is_all_dense ? 0 : LANES);
+    return stride > 8 * LANES ? stride | LANES : stride;
+}
+
+INLINE size_t input_room(const matrix *m) { return m->by_unit ? m->stride : m->capacity; }
+INLINE size_t unit_room(const matrix *m) { return m->by_unit ? m->capacity : m->stride; }
+
+static matrix_work carve_matrix_work(carver *from, const cmlp_network *net,
+                                     const network_layer *layer, plan p) {
+    const matrix *m = &layer->parameters;
+    const bool first = layer == net->layers, dense_input = !first || p.parts & DENSE_INPUT;
+    const bool sparse_gradient = first && p.parts & SPARSE_GRADIENT;
+    const bool stores = layer->kind != DENSE_KIND || p.parts & ALL_GRADIENTS || sparse_gradient;
+    const size_t lines = m->by_unit || !m->meets_zeros ? 0 : m->capacity;
+    matrix_work work = {.current = m->biases};
+    work.indices = carve(from, dense_input && lines ? lines + SPARE_INDICES : 0, sizeof(uint32_t));
+    work.lags = carve(from, dense_input || sparse_gradient ? lines : 0, sizeof(idle_steps));
+    work.products = carve_reals(from, m->may_defer ? 2 * m->stride : 0);
+    work.copy = carve_reals(from, p.parts & CURRENT_COPIES && dense_input ? m->slot_size : 0);
+    work.gradient = carve_reals(from, stores ? m->slot_size : 0);
+    work.touched = carve(from, sparse_gradient ? lines + 1 : 0, sizeof(uint32_t));
+    work.is_touched = carve(from, sparse_gradient ? lines : 0, sizeof(bool));
+    return work;
+}
+
+static layer_scratch carve_layer(carver *from, const cmlp_network *net, const network_layer *layer,
+                                 plan p, row_block x, row_block dx) {
+    const size_t stride = row_stride(net, layer->output_room);
+    layer_scratch s = {.arrays = {.x = x, .dx = dx}};
+    s.z = carve_rows(from, p.rows, stride);
+    s.slope = carve_rows(from, p.rows, stride);
+    s.arrays.delta = carve_rows(from, p.rows, stride);
+    s.arrays.a = layer->custom_activation || layer == last_layer(net) ? s.arrays.delta : s.z;
+    s.arrays.matrix = carve_matrix_work(from, net, layer, p);
+    if (net->optimizer == ADAPTIVE_SGD) {
+        s.scales.by_input = carve_reals(from, padded(input_room(&layer->parameters)));
+        s.scales.by_unit = carve_reals(from, padded(unit_room(&layer->parameters)));
+    }
     return s;
+}
+
+static void carve_worker(carver *from, const cmlp_network *net, plan p, worker_scratch *w) {
+    size_t space = 0, depth = 0, side = 0;
+    FOR_EACH_LAYER(layer, net) {
+        const matrix *m = &layer->parameters;
+        space = larger(space, layer->space);
+        depth = larger(depth, m->lines ? m->stride : 0);
+        side = larger(side, larger(m->lines ? m->stride : 0, m->capacity));
+    }
+    const bool batches = p.rows > 1 || !net->is_all_dense;
+    const size_t rows = net->is_all_dense ? p.rows : larger(p.rows, CONV_BLOCK);
+    w->own.space = carve_reals(from, space ? padded(space) : 0);
+    w->own.matrix.panel = carve_reals(from, batches ? (uint64_t)depth * PANEL_STRIDE : 0);
+    w->own.matrix.pairs = carve_reals(from, net->uses_bfloat16 ? pairing_space(rows, side) : 0);
+    w->entries = carve(from, p.nonzeros, sizeof(entry));
+    w->sparse.indices = carve(from, p.nonzeros, sizeof(uint32_t));
+    w->sparse.values = carve_reals(from, padded(p.nonzeros));
+    w->sparse.lags = carve(from, p.nonzeros, sizeof(idle_steps));
+}
+
+static void carve_extras(carver *from, const cmlp_network *net, plan p, scratch *s) {
+    const size_t coming = p.parts & LOOKAHEAD ? BACKLOG_STEPS : 0;
+    const column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
+    size_t rooms[2];
+    for (size_t i = 0; i < 2; i++) {
+        rooms[i] = p.parts & SCALER_BACKUP && !scalers[i]->is_stepwise ? scalers[i]->capacity : 0;
+        s->backups[i] = carve(from, (uint64_t)STATS * rooms[i], sizeof(double));
+    }
+    s->raw = carve(from, larger(rooms[0], rooms[1]), sizeof(double));
+    s->coming_scaler = carve(from, coming ? (uint64_t)(STATS + 5) * rooms[0] : 0, sizeof(double));
+    s->coming_inputs = carve_rows(from, coming, row_stride(net, net->layers->parameters.capacity));
+    s->coming_products = carve_reals(from, coming * 2 * net->layers->parameters.stride);
+    uint64_t values = 0;
+    FOR_EACH_LAYER(layer, net) values += layer->parameters.slot_size;
+    s->flat = carve_reals(from, p.parts & FLAT_COPIES ? values * (2 + net->slots) : 0);
 }
 
 static void lay_out(carver *from, const cmlp_network *net, plan p) {
     scratch s = {.plan = p, .layout = net->layout}, *home = carve(from, 1, sizeof s);
     s.layers = carve(from, net->depth, sizeof *s.layers);
     s.workers = carve(from, p.workers, sizeof *s.workers);
-    s.tallies = carve(from, p.rows, sizeof *s.tallies);
-    s.totals = carve(from, p.rows, sizeof(real));
+    s.losses = carve(from, p.rows, sizeof(vec));
+    s.totals = carve_reals(from, p.rows);
+    s.damping = carve_reals(from, p.rows);
+    const size_t output_stride = row_stride(net, last_layer(net)->output_room);
+    s.target = carve_rows(from, p.rows, output_stride);
+    s.weight = carve_rows(from, p.rows, output_stride);
+    s.spare = carve_rows(from, net->custom_loss ? p.rows : 0, output_stride);
 
-    size_t inputs = p.parts & DENSE_INPUT ? net->layers[0].capacity : 0, widest = 0;
-    uint64_t values = 0, outputs = (uint64_t)p.rows * last_layer(net)->stride;
-    s.input_stride = padded(inputs) | (inputs > 128 ? LANES : 0); /* not a power of two */
-
-    uint64_t coming = p.parts & LOOKAHEAD ? BACKLOG_STEPS : 0, pair = 2 * net->layers->stride;
-    s.products = carve(from, pair, sizeof(real));
-    s.coming_inputs = carve(from, coming * s.input_stride, sizeof(real));
-    s.coming_products = carve(from, coming * pair, sizeof(real));
-    s.coming_scaler =
-        carve(from, coming ? (STATS + 2) * net->input_scaler.capacity : 0, sizeof(double));
-    s.target = carve(from, outputs, sizeof(real));
-    s.weight = carve(from, outputs, sizeof(real));
-    s.custom_loss = carve(from, net->custom_loss ? outputs : 0, sizeof(real));
+    const size_t stride = row_stride(net, larger(net->config.inputs, net->layers->parameters.capacity));
+    row_block x = carve_rows(from, p.parts & DENSE_INPUT ? p.rows : 0, stride),
+              dx = carve_rows(from, p.parts & INPUT_GRADIENT ? p.rows : 0, stride);
     for (size_t l = 0; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        layer_scratch part = carve_layer(from, layer, p, l && layer[-1].traits & FLAT_AT_ZERO);
-        bool copied = p.parts & SETTLED_COPIES && (l || inputs);
-        part.settled = carve(from, copied ? layer->slot : 0, sizeof(real));
-        if (home) s.layers[l] = part;
-        widest = larger(widest, layer->stride);
-        values += layer->slot;
+        layer_scratch part = carve_layer(from, net, &net->layers[l], p, x, dx);
+        x = part.z, dx = part.arrays.delta;
+        if (home) *(s.last = &s.layers[l]) = part;
     }
-    s.input_indices = carve(from, inputs + SPARE_INDICES, sizeof(uint32_t));
-    s.hidden_indices = carve(from, widest + SPARE_INDICES, sizeof(uint32_t));
-    s.compact = carve(from, p.parts & COMPACT_COPIES ? values * (2 + net->slots) : 0, sizeof(real));
-    for (size_t w = 0; w < p.workers; w++) {
-        uint64_t terms = larger(p.nonzeros, w ? 0 : inputs);
-        worker_scratch part = {0};
-        part.input = carve(from, (uint64_t)p.rows * s.input_stride, sizeof(real));
-        part.terms = carve(from, terms, sizeof(term));
-        part.spill = carve(from, 2 * terms, sizeof(drift));
-        part.panel = carve(from, p.rows > 1 ? (uint64_t)widest * PANEL_STRIDE : 0, sizeof(real));
-        if (home) s.workers[w] = part;
-    }
+    for (size_t w = 0; w < p.workers; w++)
+        carve_worker(from, net, p, home ? &s.workers[w] : &(worker_scratch){0});
+    carve_extras(from, net, p, &s);
     if (home) *home = s;
 }
 
@@ -129,18 +193,17 @@ OUTLINE cmlp_status enlarge(const cmlp_network *net, cmlp_workspace *workspace, 
     const scratch *old = workspace->scratch;
     if (old) {
         plan had = old->plan;
-        size_t nonzeros =
-            need.nonzeros > had.nonzeros ? larger(need.nonzeros, 2 * had.nonzeros) : had.nonzeros;
-        need = (plan){larger(need.rows, had.rows), larger(need.workers, had.workers), nonzeros,
-                      need.parts | had.parts};
+        need = (plan){larger(need.rows, had.rows), larger(need.workers, had.workers),
+                      room_for(need.nonzeros, had.nonzeros), need.parts | had.parts};
     }
     carver measure = {0};
     lay_out(&measure, net, need);
     carver from = {.block = cmlp_allocate(&workspace->host, measure.used)};
     if (!from.block) return CMLP_OUT_OF_MEMORY;
     lay_out(&from, net, need);
-    cmlp_release(&workspace->host, workspace->scratch);
+    cmlp_release_scratch(workspace);
     workspace->scratch = from.block;
+    workspace->scratch_bytes = (size_t)from.used;
     return CMLP_OK;
 }
 
@@ -150,29 +213,4 @@ INLINE cmlp_status reserve(const cmlp_network *net, cmlp_workspace *workspace, p
                 need.workers <= s->plan.workers && need.nonzeros <= s->plan.nonzeros &&
                 !(need.parts & ~s->plan.parts);
     return fits ? CMLP_OK : enlarge(net, workspace, need);
-}
-
-#define WORK_BETWEEN_POLLS (1 << 25) /* multiply-adds */
-#define WORK_PER_ROW 1024            /* what a row costs beside its multiply-adds */
-
-OUTLINE bool ask_to_stop(cmlp_workspace *workspace) {
-    workspace->work = 0;
-    if (!workspace->stop) return false;
-    set_float_mode(workspace->callers_mode);
-    bool stop = workspace->stop(workspace->stop_state);
-    start_flushing();
-    return stop;
-}
-
-/* Counts `rows` rows of `cost` each, and now and then asks the caller whether to go on. */
-INLINE cmlp_status pace(cmlp_workspace *workspace, size_t rows, size_t cost) {
-    workspace->work += (uint64_t)rows * (cost + WORK_PER_ROW);
-    return workspace->work > WORK_BETWEEN_POLLS && ask_to_stop(workspace) ? CMLP_INTERRUPTED
-                                                                          : CMLP_OK;
-}
-
-INLINE cmlp_status fail(cmlp_workspace *workspace, cmlp_status status, size_t row, size_t column,
-                        double value) {
-    workspace->fault = (cmlp_fault){row, column, value};
-    return status;
 }

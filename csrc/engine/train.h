@@ -1,223 +1,316 @@
-/* The training loop. A step first reads (forward, loss, deltas), then decides, and only then
- * writes, so one that fails leaves no trace. */
+/* The training loop. A step first reads (forward, loss, backward), then decides, and only then
+ * writes, so one that fails leaves no trace. Start at learn_sample or learn_batch. */
 #pragma once
 
 #include "infer.h"
 #include "lookahead.h"
-#include "online.h"
-#include "scaling.h"
+#include "sweep.h"
 
 typedef struct {
     cmlp_network *net;
     request *call;
     batch_run run;
-    learners scalers;
-    bool predicts_apart; /* whether `out` needs a pass of its own */
-    bool may_sweep, looks_ahead;
+    double limit; /* on the square of a gradient */
+    column_scaler *learners[2];
+    size_t learner_count;
+    bool prepares, always_prepares;       /* whether anything must be done before a step */
+    bool is_unusual;     /* whether anything but a built-in step on dense layers is asked */
+    bool has_extra_risks, sweeps, looks_ahead;
     lookahead ahead;
 } trainer;
 
-/* Whether a batch of this size needs its whole gradient at once. */
-INLINE bool stores_gradient(const cmlp_network *net, bool sparse, size_t rows, size_t chunk) {
-    return net->custom_optimizer || rows > chunk || (rows > 1 && net->config.clip_norm > 0) ||
-           (sparse && net->optimizer != OPTIMIZER_SGD);
+/* Adam's steps are bounded, so its gradient only has to be finite. Adaptive SGD adds up squares. */
+INLINE double gradient_limit(const cmlp_network *net) {
+    const double rate = present_rate(net), single_precision = REAL_TYPE == CMLP_FLOAT32;
+    if (net->optimizer == ADAM && single_precision) return 1e72;
+    const double limit = largest_step(REAL_TYPE) * (1 - net->config.momentum);
+    if (net->optimizer == ADAPTIVE_SGD) return limit * limit * 1e-4;
+    return rate > 1 ? limit * limit / (rate * rate) : limit * limit;
 }
 
-typedef struct {
-    double rate, damping;
-    curvature_tracker tracker; /* as it will be if the step goes ahead */
-} rate_choice;
-
-INLINE void choose_rate(const cmlp_network *net, const batch_tally *tally, double rows,
-                        rate_choice *choice) {
-    choice->tracker = net->curvature;
-    choice->rate = net->config.learning_rate * net->multiplier;
-    choice->damping = 1;
-    if (net->config.learning_rate != CMLP_AUTOMATIC_RATE) return;
-    batch_squares mean = {tally->squares.input / rows, tally->squares.target / rows,
-                          tally->squares.weight / rows};
-    double curvature = batch_curvature(net, mean);
-    track_curvature(net, &choice->tracker, curvature, rows);
-    choice->rate = automatic_rate(net, choice->tracker.level, rows) * net->multiplier;
-    choice->damping = outlier_damping(net, choice->tracker.level, curvature);
+/* A decay this strong overshoots 0, and weights may grow by it. */
+INLINE bool overshoots(const cmlp_network *net) {
+    return net->optimizer == PLAIN_SGD && present_rate(net) * net->config.weight_decay > 1;
 }
 
-/* No entry of the gradient exceeds sqrt(signal * delta), by Cauchy and Schwarz. NaN fails too. */
-INLINE bool is_safe(const trainer *t, const batch_tally *tally, double rows, double rate) {
+/* No entry of the gradient exceeds sqrt(x * delta), by Cauchy and Schwarz. NaN fails too. */
+INLINE bool is_safe(const trainer *t, square_sums squares, double rows) {
+    const double summed = t->net->optimizer == ADAPTIVE_SGD ? rows * rows : 1;
+    return (squares.x + rows) * squares.delta * summed <= t->limit && isfinite(t->run.loss.sum);
+}
+
+/* What that bound does not cover: a user's layer, a decay that overshoots, and results that are
+ * handed back. */
+OUTLINE bool are_extras_safe(const trainer *t, double rows) {
     const cmlp_network *net = t->net;
-    double limit = largest_push(REAL_TYPE) * (1 - net->config.momentum),
-           push = rate > 1 ? rate * rate : 1;
-    bool decay_is_stable = net->optimizer != OPTIMIZER_SGD || rate * net->config.weight_decay <= 1;
-    return (tally->signal + rows) * tally->delta * push <= limit * limit &&
-           isfinite(t->run.loss + tally->squares.target + tally->squares.weight) && decay_is_stable;
-}
-
-/* Brings up to date the layers that this step cannot leave lagging. Rows have missed their steps
- * at the old rate; only one sample, or sparse inputs, can step rows that lag; and only dense
- * samples can add to the backlog. */
-INLINE void settle_for_update(trainer *t, double rate, const bool single) {
-    cmlp_network *net = t->net;
-    bool sparse = t->call->data->x.starts;
-    if (rate == net->rate_in_use && !t->run.accumulating && !(sparse && net->backlog.count)) {
-        if (!single) settle_from(net, sparse);
-        return;
+    bool safe = !collect_flaws(t->run.chunk.s);
+    for (size_t l = net->frozen; l < net->depth; l++) {
+        const matrix *m = &net->layers[l].parameters;
+        if (m->units && net->layers[l].extension)
+            safe &= matrix_gradient_squares(m, &t->run.chunk.s->layers[l].arrays.matrix) * rows *
+                        rows <= t->limit;
+        if (m->units && overshoots(net))
+            safe &= can_decay(&net->config, matrix_largest_weight(m) * greater(1, present_rate(net)),
+                              net->config.weight_decay);
     }
-    settle(net);
-    net->rate_in_use = rate;
-    prepare_sgd(net);
-    if (single) relink_sample(&t->run.chunk);
+    return safe;
 }
 
-INLINE bool update(trainer *t, double rate, const bool single) {
-    cmlp_network *net = t->net;
-    if (net->custom_optimizer) return update_by_extension(net, t->run.chunk.s, rate);
-    settle_for_update(t, rate, single);
-    if (t->run.accumulating)
-        update_from_stored(net, t->run.chunk.s);
-    else if (single)
-        update_from_sample(net, &t->run.chunk);
-    else
-        update_from_chunk(net, &t->run);
-    return true;
-}
-
-INLINE void record_step(cmlp_network *net, const rate_choice *choice, size_t rows) {
-    count_update(net);
-    net->curvature = choice->tracker;
-    net->shown_rate = choice->rate;
-    net->samples += rows;
-}
-
-/* Given all the deltas. */
-INLINE cmlp_status commit(trainer *t, const batch_tally *tally, const rate_choice *choice,
-                          size_t rows, const bool single) {
-    cmlp_network *net = t->net;
-    if (!is_safe(t, tally, (double)rows, choice->rate)) return CMLP_DIVERGED;
-    if (choice->damping != 1)
-        scale_gradient(&t->run.chunk, t->run.accumulating, (real)choice->damping);
-    if (net->frozen < net->depth && !update(t, choice->rate, single)) return CMLP_DIVERGED;
-    net->norms_known = false;
-    record_step(net, choice, rows);
-    return CMLP_OK;
-}
-
-OUTLINE cmlp_status finish_in_two_passes(trainer *t, batch_tally tally, rate_choice choice) {
+/* The part of a sample's step that few calls need, after its deltas are known. */
+OUTLINE void gather_extras(trainer *t) {
     batch_run *run = &t->run;
-    tally.delta = sum_lanes(backward_sample(&run->chunk, run->lowest));
-    if (run->accumulating) accumulate(run, true);
-    TRY(commit(t, &tally, &choice, 1, true));
-    if (t->may_sweep && t->net->samples % STEPS_BETWEEN_MEASUREMENTS == 0) measure_norms(t->net);
+    run->adds = false;
+    store_gradients(run, true);
+    if (!run->input_gradients) return;
+    matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix);
+    write_input_gradients(&run->chunk, 1, run->input_gradients, true);
+}
+
+/* Decides whether the step is safe and, if so, takes it. */
+INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bool single) {
+    cmlp_network *net = t->net;
+    if (!is_safe(t, squares, (double)(int64_t)rows)) return CMLP_DIVERGED;
+    if (t->has_extra_risks && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
+    if (net->frozen == net->depth) return CMLP_OK;
+    if (has_new_rate(net)) adopt_rate(net);
+    update_plan u = start_update(net, &t->run, rows);
+    if (net->custom_optimizer) {
+        if (!update_by_extension(&u)) return CMLP_DIVERGED;
+    } else if (single) {
+        update_from_sample(&u, t->is_unusual);
+    } else {
+        update_from_batch(&u);
+    }
+    finish_update(&u);
+    forget_norms(net);
+    if (t->is_unusual && (overshoots(net) || t->run.input_gradients))
+        FOR_EACH_LAYER(layer, net) if (layer == net->layers || overshoots(net))
+            matrix_settle(&layer->parameters);
     return CMLP_OK;
+}
+
+/* Takes the step as a sweep, if the deltas below the output layer's are sure to be safe. */
+OUTLINE bool try_to_sweep(trainer *t, vec x_squares, vec top_squares) {
+    cmlp_network *net = t->net;
+    if (has_new_rate(net)) return false;
+    square_sums squares = {sum_lanes(x_squares), bound_deltas(net, sum_lanes(top_squares))};
+    if (!is_safe(t, squares, 1)) {
+        if (net->samples % STEPS_BETWEEN_MEASUREMENTS) return false;
+        measure_norms(net);
+        squares.delta = bound_deltas(net, sum_lanes(top_squares));
+        if (!is_safe(t, squares, 1)) return false;
+    }
+    const update_plan u = start_update(net, &t->run, 1);
+    sweep(&u);
+    finish_update(&u);
+    return true;
 }
 
 INLINE cmlp_status learn_sample(trainer *t, size_t position) {
     cmlp_network *net = t->net;
-    pass *p = &t->run.chunk;
-    p->first = position, p->rows = 1, p->sample = net->samples;
-    if (t->looks_ahead) p->products = look_ahead(&t->ahead, p, t->call->rows);
-    read_targets(p, 1);
-    forward(p, net->depth, true);
-    score(p, 1, 1);
-    if (t->run.out) write_prediction(p, 0, t->run.out);
-    batch_tally tally = {0};
-    tally_rows(&t->run, &tally, add_signal_squares(splat(0), p, net->frozen),
-               add_delta_squares(splat(0), p, net->depth - 1), true);
-    rate_choice choice;
-    choose_rate(net, &tally, 1, &choice);
+    batch_run *run = &t->run;
+    pass *p = &run->chunk;
+    p->position = position, p->rows = 1, p->sample = net->samples;
 
-    tally.delta = bound_deltas(net, tally.delta);
-    bool sweeps = t->may_sweep && net->norms_known && choice.rate == net->rate_in_use &&
-                  choice.damping == 1 && !(p->data->x.starts && net->backlog.count);
-    if (!sweeps || !is_safe(t, &tally, 1, choice.rate))
-        return finish_in_two_passes(t, tally, choice);
-    net->norm_growth += reach(net) * sqrt(tally.signal * sum_lanes(sweep_and_update(net, p)));
-    record_step(net, &choice, 1);
-    return CMLP_OK;
+    const vec x_squares = forward_sample(p, net->depth);
+    vec delta_squares = p->s->last->delta_squares = score(p, 1, true);
+    if (has_softmax_totals(p)) add_softmax_total(&run->loss, p, 0);
+    if (run->predictions) write_predictions(p, run->predictions, true);
+    if (t->sweeps) {
+        const double before = run->loss.sum;
+        run->loss.sum += sum_lanes(*p->s->losses);
+        if (try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
+        run->loss.sum = before;
+    }
+    delta_squares += backward_sample(p, run->input_gradients ? 0 : net->frozen);
+    if (t->is_unusual) gather_extras(t);
+
+    real sums[4];
+    sum_four(sums, x_squares, delta_squares, splat(0), splat(0));
+    run->loss.sum += sum_lanes(*p->s->losses);
+    return update(t, (square_sums){sums[0], sums[1]}, 1, true);
 }
 
 OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
-    batch_tally tally = {0};
-    TRY(run_batch(&t->run, first, rows, &tally));
-    rate_choice choice;
-    choose_rate(t->net, &tally, (double)rows, &choice);
-    return commit(t, &tally, &choice, rows, false);
+    square_sums squares = {0};
+    expose_parameters(t->net, t->run.chunk.s, is_sparse(t->call->data));
+    TRY(run_batch(&t->run, first, rows, &squares));
+    return update(t, squares, rows, false);
 }
 
-/* What predict would give now: without dropout, before the scalers see these rows, and checked
- * for overflow in the targets' own units. */
-OUTLINE cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
-    pass p = start_pass(t->net, t->call, false);
-    for (p.first = first; p.first < first + rows; p.first += p.rows) {
-        p.rows = smaller(t->run.chunk_rows, first + rows - p.first);
+/* ---- Around a step ---- */
+
+/* What predict would give now: without dropout, and before the scalers see these rows. */
+static cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
+    pass p = start_pass(t->net, t->call, PREDICTING);
+    if (rows > 1) expose_parameters(t->net, p.s, is_sparse(p.data));
+    assign_workers(t->net, p.s, t->run.workers, rows);
+    for (p.position = first; p.position < first + rows; p.position += p.rows) {
+        p.rows = smaller(t->run.chunk_rows, first + rows - p.position);
         (rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
         if (collect_flaws(p.s)) return CMLP_DIVERGED;
-        TRY(pace(t->call->workspace, p.rows, t->net->parameters));
+        TRY(pace(t->call->workspace, p.rows, t->net->work));
     }
     return CMLP_OK;
+}
+
+/* Whether a batch of this size needs its whole gradient at once. */
+INLINE bool stores_all_gradients(const cmlp_network *net, size_t rows, size_t chunk) {
+    return net->custom_optimizer || rows > chunk ||
+           (rows > 1 && (net->config.clip_norm > 0 || net->optimizer == ADAPTIVE_SGD));
+}
+
+/* Bit i of `early` is set for each learner that took the rows in beforehand. */
+OUTLINE void take_back_rows(trainer *t, unsigned early, size_t first, size_t rows) {
+    for (size_t i = 0; i < t->learner_count; i++)
+        if (early >> i & 1) take_back(t->net, t->call, t->learners[i], first, rows);
+}
+
+INLINE bool any_learns_before_step(const trainer *t) {
+    return t->learner_count && (learns_before_step(t->learners[0]) ||
+                                learns_before_step(t->learners[t->learner_count - 1]));
+}
+
+OUTLINE cmlp_status prepare_step(trainer *t, size_t first, size_t rows, unsigned *early) {
+    cmlp_network *net = t->net;
+    t->run.stores_all = stores_all_gradients(net, rows, t->run.chunk_rows);
+    const bool learns_first = any_learns_before_step(t);
+    const bool predicts_apart = t->call->out && (net->has_dropout || learns_first);
+    t->prepares = learns_first || t->always_prepares;
+    t->run.predictions = predicts_apart ? NULL : t->call->out;
+    if (predicts_apart) TRY(predict_apart(t, first, rows));
+    for (size_t i = 0; i < t->learner_count; i++) {
+        if (!learns_before_step(t->learners[i])) continue;
+        TRY(take_in(net, t->call, t->learners[i], first, rows));
+        *early |= 1u << i;
+    }
+    if (rows == 1) { /* which the caller takes alone */
+        t->run.workers = 1;
+        assign_workers(net, t->run.chunk.s, 1, 1);
+    }
+    if (t->looks_ahead) {
+        t->run.chunk.position = first;
+        t->run.chunk.s->layers->arrays.matrix.known_products =
+            look_ahead(&t->ahead, &t->run.chunk, t->call);
+    }
+    return CMLP_OK;
+}
+
+OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) {
+    const scratch *s = t->run.chunk.s;
+    const scaler_rows given = rows_for_scaler(t->call, first, rows);
+    bool outlying[2] = {false, false};
+    for (worker_scratch *w = s->workers; w < s->workers + s->plan.workers; w++) {
+        outlying[0] |= w->outlying_input, outlying[1] |= w->outlying_target;
+        w->outlying_input = w->outlying_target = false;
+    }
+    for (size_t i = 0; i < t->learner_count; i++) {
+        column_scaler *scaler = t->learners[i];
+        if (!(early >> i & 1))
+            cmlp_follow_rows(t->net, scaler, &given, outlying[scaler == &t->net->target_scaler]);
+        scaler->state = CMLP_RUNNING;
+    }
+}
+
+/* Most single samples are of no interest to a stepwise scaler. */
+INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
+    const worker_scratch *w = t->run.chunk.worker;
+    return t->learner_count &&
+           (early || rows > 1 || w->outlying_input || w->outlying_target || is_sampled(t->net->samples) ||
+            t->learners[0]->alert || t->learners[t->learner_count - 1]->alert);
 }
 
 INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
-    cmlp_network *net = t->net;
-    bool sparse = t->call->data->x.starts;
-    t->run.accumulating = stores_gradient(net, sparse, rows, t->run.chunk_rows);
-    if (rows > 1) expose_parameters(net, t->run.chunk.s, sparse);
-    if (t->predicts_apart) TRY(predict_apart(t, first, rows));
-    if (t->scalers.count) TRY(take_in(net, t->call, &t->scalers, first, rows));
-    cmlp_status status = rows == 1 ? learn_sample(t, first) : learn_batch(t, first, rows);
-    if (status)
-        take_back(net, t->call, &t->scalers, first, rows);
-    else
-        set_states(&t->scalers, CMLP_RUNNING);
-    return status;
-}
-
-INLINE cmlp_status run_steps(trainer *t) {
-    request *call = t->call;
-    for (size_t first = 0, rows; first < call->rows; first += rows) {
-        rows = smaller(call->batch_size, call->rows - first);
-        cmlp_status status = first ? pace(call->workspace, rows, 3 * t->net->parameters) : CMLP_OK;
-        if (!status) status = step(t, first, rows);
-        if (status) return fail(call->workspace, status, row_at(call->data, first), 0, 0);
-    }
-    call->loss = total_loss(&t->run) / (double)call->rows;
+    unsigned early = 0;
+    cmlp_status status = t->prepares ? prepare_step(t, first, rows, &early) : CMLP_OK;
+    if (!status) status = rows == 1 ? learn_sample(t, first) : learn_batch(t, first, rows);
+    t->run.chunk.s->layers->arrays.matrix.known_products = NULL;
+    if (status) return take_back_rows(t, early, first, rows), status;
+    if (concerns_scalers(t, early, rows)) follow_rows(t, early, first, rows);
+    t->net->samples += rows;
     return CMLP_OK;
 }
 
-static cmlp_status train(cmlp_network *net, request *call) {
-    bool sparse = call->data->x.starts;
-    size_t rows = smaller(call->batch_size, call->rows), chunk = 1, workers = 1;
-    if (rows > 1) {
-        chunk = smaller(rows, chunk_rows(net, sparse));
-        workers = workers_for_chunks(net, call, chunk);
-    }
-    bool looks_ahead = can_look_ahead(net, call);
-    unsigned parts = (looks_ahead ? LOOKAHEAD : 0) |
-                     (stores_gradient(net, sparse, rows, chunk) ? GRADIENTS : 0) |
-                     (net->custom_optimizer ? COMPACT_COPIES : 0) |
-                     (rows > 1 && !is_settled_from(net, sparse) ? SETTLED_COPIES : 0);
-    TRY(reserve_for(net, call, (plan){.rows = chunk, .workers = workers, .parts = parts}));
-    TRY(check_values(net, call));
-    bool has_lone_sample = rows == 1 || call->rows % rows == 1;
-    if (!net->backlog.inputs && has_lone_sample && !sparse && can_defer(net))
-        TRY(cmlp_allocate_backlog(net));
+/* ---- A call ---- */
 
-    trainer t = {
-        .net = net, .call = call, .scalers = learners_up_to(net, call->data, CMLP_RUNNING)};
-    t.looks_ahead = looks_ahead;
-    t.may_sweep =
-        net->optimizer == OPTIMIZER_SGD && net->config.clip_norm == 0 && !net->has_custom_slopes;
-    t.predicts_apart =
-        call->out && (net->has_dropout || t.scalers.count || net->target_scaler.kind);
-    t.run = (batch_run){.chunk = start_pass(net, call, true),
-                        .workspace = call->workspace,
-                        .workers = workers,
-                        .chunk_rows = chunk,
-                        .lowest = net->frozen,
-                        .totals = 1,
-                        .out = t.predicts_apart ? NULL : call->out};
-    t.run.chunk.dropout = net->has_dropout;
-    if (workers > 1) t.run.team = cmlp_start_team(&net->config.host, workers);
-    cmlp_status status = run_steps(&t);
-    if (workers > 1) cmlp_stop_team(&net->config.host, t.run.team);
+INLINE void enlist_learner(trainer *t, column_scaler *scaler) {
+    if (is_learning(t->net, t->call, scaler)) t->learners[t->learner_count++] = scaler;
+}
+
+INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
+    cmlp_network *net = t->net;
+    const request *call = t->call;
+    const bool sparse = is_sparse(call->data), reads_copies = rows > 1 || call->input_gradients;
+    const unsigned parts =
+        (t->looks_ahead ? LOOKAHEAD : 0) | (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
+        (t->run.stores_all ? ALL_GRADIENTS : 0) | (net->custom_optimizer ? FLAT_COPIES : 0) |
+        (sparse && (rows > 1 || net->optimizer >= ADAM) ? SPARSE_GRADIENT : 0) |
+        (call->input_gradients ? INPUT_GRADIENT : 0) |
+        (reads_copies && !is_settled_from(net, sparse) ? CURRENT_COPIES : 0);
+    TRY(reserve_for(net, call, (plan){t->run.chunk_rows, t->run.workers, 0, parts}));
+    TRY(check_values(net, call));
+    matrix *first = &net->layers->parameters;
+    if (first->backlog.x || sparse || !gains_by_backlog(first)) return CMLP_OK;
+    return rows == 1 || call->rows % rows == 1 ? cmlp_allocate_backlog(net, first) : CMLP_OK;
+}
+
+INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) {
+    const size_t rows = smaller(call->batch_size, call->rows);
+    const bool sparse = is_sparse(call->data);
+    batch_run *run = &t->run;
+    t->net = net, t->call = call, t->limit = gradient_limit(net);
+    t->learner_count = 0;
+    enlist_learner(t, &net->input_scaler);
+    enlist_learner(t, &net->target_scaler);
+    t->looks_ahead = can_look_ahead(net, call);
+    t->ahead = (lookahead){0, 0, 0};
+    t->always_prepares = (call->out && net->has_dropout) || t->looks_ahead || rows > 1 || !net->is_all_dense;
+    t->prepares = t->always_prepares || any_learns_before_step(t);
+
+    run->workspace = call->workspace, run->team = NULL;
+    run->chunk_rows = rows > 1 ? smaller(rows, chunk_rows(net, sparse)) : 1;
+    run->workers = rows > 1 ? workers_for_chunks(net, call, run->chunk_rows) : 1;
+    run->lowest = net->frozen;
+    run->stores_all = stores_all_gradients(net, rows, run->chunk_rows);
+    run->predictions = call->out;
+    run->input_gradients = call->input_gradients, run->row_losses = NULL;
+    run->loss = (loss_sum){0, 1};
+    t->is_unusual = !net->is_all_dense || net->custom_optimizer || call->input_gradients ||
+                    (sparse && net->optimizer == ADAM) || overshoots(net);
+    t->has_extra_risks = t->is_unusual || (call->out && net->target_scaler.kind);
+    t->sweeps = !t->has_extra_risks && gains_by_sweeping(net);
+    TRY(reserve_for_training(t, rows));
+    run->chunk = start_pass(net, call, TRAINING);
+    return CMLP_OK;
+}
+
+/* Nothing that was noted on the way may be left for the next call. */
+OUTLINE void clear_notes(scratch *s) {
+    collect_flaws(s);
+    for (worker_scratch *w = s->workers; w < s->workers + s->plan.workers; w++)
+        w->outlying_input = w->outlying_target = false;
+}
+
+static cmlp_status train(cmlp_network *net, request *call) {
+    trainer t;
+    TRY(start_training(&t, net, call));
+    const bool started_counts = last_layer(net)->traits & COUNT && !net->samples &&
+                                call->targets == TARGETS && net->optimizer != PLAIN_SGD &&
+                                net->optimizer != CUSTOM_OPTIMIZER &&
+                                cmlp_start_counts(net, call, call->in_epoch ? call->rows : smaller(call->batch_size, call->rows));
+    if (t.run.workers > 1) t.run.team = cmlp_start_team(&net->config.host, t.run.workers);
+    cmlp_status status = CMLP_OK;
+    for (size_t first = 0, rows; first < call->rows && !status; first += rows) {
+        rows = smaller(call->batch_size, call->rows - first);
+        if (first) status = pace(call->workspace, rows, 3 * net->work);
+        if (!status) status = step(&t, first, rows);
+        if (status) fail(call->workspace, status, row_at(call->data, first), 0, 0);
+        else net->shown_rate = present_rate(net);
+    }
+    if (started_counts && !net->samples) fill(biases_of(&last_layer(net)->parameters), 0, last_layer(net)->outputs);
+    if (t.run.team) cmlp_stop_team(&net->config.host, t.run.team);
+    if (status || (!t.learner_count && (net->input_scaler.kind || net->target_scaler.kind)))
+        clear_notes(t.run.chunk.s);
+    call->loss = call->rows == 1 ? total_loss(t.run.loss) : total_loss(t.run.loss) / (double)call->rows;
     return status;
 }

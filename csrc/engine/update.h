@@ -1,201 +1,258 @@
-/* Moves the parameters, once a step's deltas are known to be safe. A gradient is stored only if
- * something needs all of it at once; otherwise it is applied while it is still in registers. */
+/* Moves the parameters, once a step's deltas are known to be safe: joins each layer's gradient, in
+ * whichever form it has, to the optimizer and the matrix. */
 #pragma once
 
+#include "../optimizers/adaptive.h"
+#include "../optimizers/extension.h"
 #include "batch.h"
-#include "parameters.h"
 
-INLINE rule adam_rule(const cmlp_network *net, const dense_layer *layer, double decay) {
-    const cmlp_config *c = &net->config;
-    double correction = sqrt(1 - layer->beta2_power * c->beta2);
-    return (rule){.form = ADAM,
-                  .gain =
-                      (real)(-net->rate_in_use * correction / (1 - layer->beta1_power * c->beta1)),
-                  .decay = (real)decay,
-                  .epsilon = (real)(c->epsilon * correction),
-                  .beta1 = (real)c->beta1,
-                  .rest1 = (real)(1 - c->beta1),
-                  .beta2 = (real)c->beta2,
-                  .rest2 = (real)(1 - c->beta2)};
+/* One update. */
+typedef struct {
+    cmlp_network *net;
+    batch_run *run;
+    size_t rows;
+    real clip; /* what clipping multiplies the gradient by */
+    adaptive_pace pace;
+} update_plan;
+
+/* Adaptive SGD's rate is in the gradient that it hands on. Momentum then only spreads a step out. */
+static void prepare_sgd(cmlp_network *net) {
+    const cmlp_config *config = &net->config;
+    if (net->optimizer == ADAPTIVE_SGD)
+        start_sgd(net->sgd, config, 1 - config->momentum, 0);
+    else
+        start_sgd(net->sgd, config, net->rate_in_use, config->weight_decay);
+    FOR_EACH_LAYER(layer, net) matrix_prepare(&layer->parameters);
 }
 
-INLINE double decay_of(const cmlp_network *net, bool biases) {
-    return biases && !net->config.decay_biases ? 0 : net->config.weight_decay;
+INLINE double present_rate(const cmlp_network *net) { return net->rate * net->multiplier; }
+
+INLINE bool has_new_rate(const cmlp_network *net) {
+    return net->optimizer == PLAIN_SGD && present_rate(net) != net->rate_in_use;
 }
 
-/* The rule for this step. Adam's is built in `space`. */
-INLINE const rule *rule_for(const cmlp_network *net, const dense_layer *layer, bool biases,
-                            rule *space) {
-    const sgd_coefficients *sgd = net->sgd;
-    if (net->optimizer == OPTIMIZER_SGD) return biases ? &sgd->biases : &sgd->weights;
-    *space = adam_rule(net, layer, decay_of(net, biases));
+/* Lines have missed their steps at the old rate. */
+OUTLINE void adopt_rate(cmlp_network *net) {
+    FOR_EACH_LAYER(layer, net) matrix_settle(&layer->parameters);
+    net->rate_in_use = present_rate(net);
+    prepare_sgd(net);
+}
+
+/* The rules for a layer's step. Adam's are built in `space`. */
+INLINE const step_rules *rules_for(const cmlp_network *net, const network_layer *layer,
+                                   step_rules *space) {
+    if (net->optimizer != ADAM) return &((const sgd_state *)net->sgd)->rules;
+    *space = adam_rules(&net->config, &layer->optimizer, present_rate(net));
     return space;
 }
 
-INLINE parameter_rows rows_of(const dense_layer *layer, size_t first, size_t count) {
-    return (parameter_rows){biases_of(layer) + first * layer->stride, count, layer->width,
-                            layer->stride, layer->slot};
-}
-
-INLINE void count_update(cmlp_network *net) {
-    for (dense_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++) {
-        layer->updates++;
-        if (net->optimizer != OPTIMIZER_ADAM) continue;
-        layer->beta1_power *= net->config.beta1;
-        layer->beta2_power *= net->config.beta2;
+/* One sample's |d x^T| is |d| |x|. */
+OUTLINE real clip_factor(const batch_run *run, const bool single) {
+    const cmlp_network *net = run->chunk.net;
+    double squares = 0;
+    for (size_t l = net->frozen; l < net->depth; l++) {
+        const layer_scratch *s = &run->chunk.s->layers[l];
+        if (stores_gradient(run, l, single))
+            squares += matrix_gradient_squares(&net->layers[l].parameters, &s->arrays.matrix);
+        else if (net->layers[l].kind == DENSE_KIND)
+            squares += (1 + (double)sum_lanes(s->x_squares)) * sum_lanes(s->delta_squares);
     }
-}
-
-INLINE real clip_factor(const cmlp_network *net, double norm_squared) {
-    double factor = net->config.clip_norm / (sqrt(norm_squared) + 1e-6);
+    const double factor = net->config.clip_norm / (sqrt(squares) + 1e-6);
     return factor < 1 ? (real)factor : 1;
 }
 
-/* Scales a step's gradient: the stored one, or else the deltas that it will be made from. */
-OUTLINE void scale_gradient(const pass *p, bool stored, real factor) {
-    for (size_t l = p->net->frozen; l < p->net->depth; l++) {
-        const dense_layer *layer = &p->net->layers[l];
-        real *values = stored ? p->s->layers[l].gradient : p->s->layers[l].delta;
-        size_t count = (stored ? 1 + layer->inputs : p->rows) * layer->stride;
-        for (size_t i = 0; i < count; i += LANES) store(values + i, load(values + i) * factor);
-    }
+/* ---- Adaptive SGD ---- */
+
+INLINE layer_gradient start_gradient(const update_plan *u, const network_layer *layer) {
+    const real share = layer == last_layer(u->net) ? u->pace.output_share
+                       : layer == u->net->layers   ? 1
+                                                   : (real)SHARE_OF_MIDDLE_LAYERS;
+    return (layer_gradient){.rate = u->pace.rate * share, .keep = u->pace.keep};
 }
 
-/* ---- A batch that fits in a chunk: each tile of the gradient is applied as it is made ---- */
-
-OUTLINE void apply_gradient(const rule *by, parameter_rows rows, gradient_rows g) {
-    update_rows(by, rows, g);
+/* The inputs that a sparse first layer's update touches, or NULL for any other. */
+INLINE const line_set *listed_inputs(const update_plan *u, const layer_scratch *s, line_set *space) {
+    const pass *p = &u->run->chunk;
+    if (s != p->s->layers || !is_sparse(p->data)) return NULL;
+    if (u->rows == 1) return &s->arrays.matrix.used;
+    *space = stored_lines(&u->net->layers->parameters, &s->arrays.matrix);
+    return space;
 }
 
-/* The columns of a band from `first` on, a tile at a time. */
-INLINE void update_by_tiles(const dense_layer *layer, band b, const product *g, const rule *by,
-                            size_t first, real *tile) {
-
-    for (size_t column = first; column < b.width; column += TILE_WIDTH)
-        for (size_t row = 0, count; row < b.count; row += count) {
-            count = next_tile_rows(b.count - row, b.width - column);
-            parameter_rows target = rows_of(layer, b.first + row, count);
-            target.w += b.column + column, target.width = smaller(TILE_WIDTH, b.width - column);
-
-            multiply_tile(g, row, column, tile, count, target.width);
-            update_rows(by, target, (gradient_rows){&one, 0, tile, TILE_WIDTH});
-        }
+/* A layer's |x|^2 for each time that its matrix is used. */
+static real mean_x_squares(const update_plan *u, const network_layer *layer, const layer_scratch *s) {
+    if (u->rows == 1 && layer->kind == DENSE_KIND) return sum_lanes(s->x_squares);
+    return (real)s->batch_x_squares / (real)u->rows * (real)layer->parameters.inputs /
+           (real)layer->inputs;
 }
 
-/* As many columns as can be done by skipping the inputs that are 0. Returns how many. */
-OUTLINE size_t update_by_skipping(const dense_layer *layer, band b, const product *g,
-                                  const rule *by) {
-    uint64_t nonzeros[BAND_ROWS][MOST_SKIP_WORDS];
-    mark_transposed(nonzeros, g, b.count);
-    vec strip[SKIP_VECTORS];
-    size_t column = 0, words = (g->depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
-    for (size_t width; (width = next_skip_width(b.width - column)); column += width)
-        for (size_t row = 0; row < b.count; row++) {
-            parameter_rows target = rows_of(layer, b.first + row, 1);
-            target.w += b.column + column, target.width = width;
-            skip_strip(g, g->a + row, g->b + column, nonzeros[row], words, NULL, (real *)strip,
-                       width);
-            update_rows(by, target, (gradient_rows){&one, 0, (real *)strip, 0});
-        }
-    return column;
-}
-
-OUTLINE void update_band(const batch_run *run, const pass *p, band b) {
-    const cmlp_network *net = run->chunk.net;
-    const dense_layer *layer = &net->layers[b.layer];
-    rule space;
-    const rule *by = rule_for(net, layer, b.first == 0, &space);
-    product g = band_product(p, b);
-    g.c_stride = TILE_WIDTH;
-    bool skipping = b.first && b.width >= NARROWEST_SKIP &&
-                    g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
-                    is_worth_skipping(g.a, g.a_step, g.depth, b.count);
-    update_by_tiles(layer, b, &g, by, skipping ? update_by_skipping(layer, b, &g, by) : 0,
-                    p->worker->tile);
-}
-
-static void update_stage(void *context, size_t share) {
-    for_each_band(context, share, update_band);
-}
-
-static void update_from_chunk(cmlp_network *net, batch_run *run) {
-    const pass *p = &run->chunk;
-    run_stage(run, update_stage, 0);
-    if (!p->data->x.starts || net->frozen) return;
-    /* SGD is linear in the gradient: a row steps when first named, and later samples only add. */
-    for (size_t r = 0; r < p->rows; r++) {
-        row_set rows = read_sparse_inputs(p, r);
-        step_terms(net, net->layers, &rows, row_in(p->s->layers->delta, p, net->layers, r));
-    }
-    tick(net, net->layers);
-}
-
-/* ---- A stored gradient ---- */
-
-static real clip_stored(const cmlp_network *net, const scratch *s) {
-    if (net->config.clip_norm == 0) return 1;
-    double norm_squared = 0;
+/* After drift the weights in use shrink, as large ones learn slowly. Decay is taken here too, by
+ * the step's own sizes, so that it aims at the same minimum as under any other optimizer. */
+OUTLINE void keep_up(const update_plan *u, bool is_due, size_t decayed_rows) {
+    cmlp_network *net = u->net;
+    real *drift = (real *)last_layer(net)->optimizer.totals + DRIFT;
+    const real relative_rate = u->pace.rate / (real)DEFAULT_ADAPTIVE_RATE;
+    const real keep = is_due ? 1 / (1 + (real)SHRINKING_PER_DRIFT * relative_rate * *drift) : 1,
+               decay = (real)net->config.weight_decay * (real)decayed_rows;
     for (size_t l = net->frozen; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        for (size_t row = 0; row <= layer->inputs; row++)
-            norm_squared += sum_lanes(
-                add_squares(splat(0), s->layers[l].gradient + row * layer->stride, layer->width));
-    }
-    return clip_factor(net, norm_squared);
-}
-
-OUTLINE void update_from_stored(cmlp_network *net, const scratch *s) {
-    real factor = clip_stored(net, s);
-    for (size_t l = net->frozen; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        gradient_rows g = {&factor, 0, s->layers[l].gradient, layer->stride};
-        rule space;
-        apply_gradient(rule_for(net, layer, true, &space), rows_of(layer, 0, 1), g);
-        g.d += layer->stride;
-        apply_gradient(rule_for(net, layer, false, &space), rows_of(layer, 1, layer->inputs), g);
-    }
-}
-
-/* Copies one slot of the trainable layers to or from an array without padding. Returns its end. */
-INLINE real *exchange_slot(cmlp_network *net, size_t slot, real *compact, const bool outward) {
-    for (dense_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++)
-        for (size_t row = 0; row <= layer->inputs; row++, compact += layer->units) {
-            real *own = biases_of(layer) + slot * layer->slot + row * layer->stride;
-            if (outward)
-                copy_out(compact, own, layer->units);
-            else
-                copy_in(own, compact, layer->units);
+        network_layer *layer = &net->layers[l];
+        layer_scratch *s = &u->run->chunk.s->layers[l];
+        matrix *m = &layer->parameters;
+        if (m->units && (keep < 1 || decay > 0)) {
+            line_set space;
+            const line_set *listed = listed_inputs(u, s, &space);
+            layer_gradient g = start_gradient(u, layer);
+            g.x_squares = mean_x_squares(u, layer, s);
+            recall_scales(&layer->optimizer, m, &g, listed, &s->scales);
+            matrix_shrink(m, listed, &s->scales, keep, decay, net->config.decay_biases ? decay : 0);
         }
-    return compact;
+        if (is_due && m->inputs && layer->traits & RECTIFIER && layer != last_layer(net))
+            revive_units(&layer->optimizer, m, row_of(s->slope, u->run->chunk.rows - 1),
+                         (real)REVIVING_PUSH * relative_rate);
+    }
+    if (is_due) *drift = 0;
 }
 
-/* The clipped gradient plus the decay, in the order of exchange_slot. */
-static void compact_gradient(const cmlp_network *net, const scratch *s, real *compact) {
-    real factor = clip_stored(net, s);
-    for (size_t l = net->frozen; l < net->depth; l++) {
-        const dense_layer *layer = &net->layers[l];
-        for (size_t row = 0; row <= layer->inputs; row++, compact += layer->units) {
-            real *g = s->layers[l].gradient + row * layer->stride,
-                 *w = biases_of(layer) + row * layer->stride;
-            vec decay = splat((real)decay_of(net, row == 0));
-            for (size_t i = 0; i < layer->width; i += LANES)
-                store(g + i, madd(decay, load(w + i), factor * load(g + i)));
-            copy_out(compact, g, layer->units);
+/* ---- A layer's step ---- */
+
+/* A dense layer's gradient from one sample, as its matrix is to take it. */
+INLINE outer_product sample_gradient(const update_plan *u, network_layer *layer, layer_scratch *s) {
+    const pass *p = &u->run->chunk;
+    const bool sparse = s == p->s->layers && is_sparse(p->data);
+    const outer_product raw = {sparse ? p->worker->sparse.values : s->arrays.x.at,
+                               s->arrays.delta.at, 1};
+    if (u->net->optimizer != ADAPTIVE_SGD) return raw;
+    real sums[4];
+    sum_four(sums, s->x_squares, s->delta_squares, splat(0), splat(0));
+    layer_gradient g = start_gradient(u, layer);
+    g.x_squares = sums[0], g.bias_squares = sums[1], g.all_squares = (1 + sums[0]) * sums[1];
+    if (layer == last_layer(u->net))
+        watch_deltas(&layer->optimizer, layer->outputs, sums[1], raw.d, 1, sums[1]);
+    return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw,
+                        sparse ? &s->arrays.matrix.used : NULL, &s->scales);
+}
+
+/* Readies a stored gradient for its step: finds its scales, and lets lagging lines catch up. */
+static void prepare_stored_step(const update_plan *u, network_layer *layer, layer_scratch *s) {
+    matrix *m = &layer->parameters;
+    const matrix_work *work = &s->arrays.matrix;
+    if (work->holds != LISTED_GRADIENT) matrix_settle(m);
+    if (u->net->optimizer != ADAPTIVE_SGD) return;
+    line_set space;
+    layer_gradient g = start_gradient(u, layer);
+    g.x_squares = mean_x_squares(u, layer, s);
+    const real to_sum = u->clip * (real)u->rows;
+    adapt_stored(&layer->optimizer, m, work, &g, to_sum, listed_inputs(u, s, &space), &s->scales);
+    if (layer == last_layer(u->net))
+        watch_deltas(&layer->optimizer, layer->outputs,
+                     (real)u->run->output_squares * u->clip * to_sum, work->gradient, to_sum,
+                     g.bias_squares);
+}
+
+static void step_stored(const update_plan *u, network_layer *layer, layer_scratch *s,
+                        work_share share) {
+    step_rules space;
+    matrix_step_stored(&layer->parameters, &s->arrays.matrix, u->clip,
+                       u->net->optimizer == ADAPTIVE_SGD ? &s->scales : NULL,
+                       rules_for(u->net, layer, &space), share);
+}
+
+OUTLINE void step_stored_alone(const update_plan *u, network_layer *layer, layer_scratch *s) {
+    prepare_stored_step(u, layer, s);
+    step_stored(u, layer, s, (work_share){0, 1});
+}
+
+/* ---- The whole network's ---- */
+
+INLINE update_plan start_update(cmlp_network *net, batch_run *run, size_t rows) {
+    update_plan u = {net, run, rows, 1, {0, 0, 0}};
+    if (net->optimizer == ADAPTIVE_SGD)
+        u.pace = pace_of(&last_layer(net)->optimizer, (real)present_rate(net), (real)(int64_t)rows);
+    return u;
+}
+
+INLINE void finish_update(const update_plan *u) {
+    cmlp_network *net = u->net;
+    for (network_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++) {
+        layer->optimizer.updates++;
+        if (net->optimizer == ADAM) count_adam_update(&net->config, &layer->optimizer);
+    }
+    if (net->optimizer != ADAPTIVE_SGD) return;
+    const uint64_t updates = last_layer(net)->optimizer.updates;
+    const bool is_due = updates % UPKEEP_PERIOD == 0;
+    const size_t decayed_rows = u->rows > 1 ? u->rows : updates % DECAY_PERIOD ? 0 : DECAY_PERIOD;
+    if (is_due || (decayed_rows && net->config.weight_decay > 0)) keep_up(u, is_due, decayed_rows);
+}
+
+OUTLINE void clip_sample(update_plan *u) {
+    u->clip = clip_factor(u->run, true);
+    for (size_t l = u->net->frozen; l < u->net->depth; l++) {
+        layer_scratch *s = &u->run->chunk.s->layers[l];
+        scale_by(s->arrays.delta.at, u->clip, u->net->layers[l].outputs);
+        s->delta_squares *= u->clip * u->clip;
+    }
+}
+
+/* `stores_any`: whether any layer's gradient is stored. */
+INLINE void update_from_sample(update_plan *u, bool stores_any) {
+    cmlp_network *net = u->net;
+    if (net->config.clip_norm > 0) clip_sample(u);
+    layer_scratch *s = u->run->chunk.s->layers + net->frozen;
+    for (network_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++, s++) {
+        step_rules space;
+        if (stores_any && stores_gradient(u->run, (size_t)(layer - net->layers), true)) {
+            step_stored_alone(u, layer, s);
+        } else if (layer->kind == DENSE_KIND) {
+            const outer_product g = sample_gradient(u, layer, s);
+            matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g,
+                               rules_for(net, layer, &space));
         }
     }
 }
 
-/* An extension works on copies, which are kept only if they are finite. */
-OUTLINE bool update_by_extension(cmlp_network *net, const scratch *s, double rate) {
-    const cmlp_extension *custom = net->custom_optimizer;
-    real *end = s->compact;
+static void update_stage(void *context, size_t worker) {
+    const update_plan *u = context;
+    const pass p = all_rows(u->run, worker);
+    for (size_t l = u->net->frozen; l < u->net->depth; l++) {
+        network_layer *layer = &u->net->layers[l];
+        layer_scratch *s = &p.s->layers[l];
+        step_rules space;
+        if (stores_gradient(u->run, l, false))
+            step_stored(u, layer, s, p.worker->own.matrix.share);
+        else if (layer->kind == DENSE_KIND)
+            matrix_step_batch(&layer->parameters,
+                              (gradient_factors){s->arrays.x, s->arrays.delta, p.rows},
+                              rules_for(u->net, layer, &space), &p.worker->own.matrix);
+    }
+}
+
+/* Layers are dealt out to the workers in turn. */
+static void prepare_stage(void *context, size_t worker) {
+    const update_plan *u = context;
+    for (size_t l = u->net->frozen + worker; l < u->net->depth; l += u->run->workers)
+        if (stores_gradient(u->run, l, false))
+            prepare_stored_step(u, &u->net->layers[l], &u->run->chunk.s->layers[l]);
+        else
+            matrix_settle(&u->net->layers[l].parameters);
+}
+
+static void update_from_batch(update_plan *u) {
+    const batch_run *run = u->run;
+    if (u->net->config.clip_norm > 0) u->clip = clip_factor(run, false);
+    cmlp_run_job(u->net->optimizer == ADAPTIVE_SGD ? run->team : NULL, run->workers, prepare_stage, u);
+    cmlp_run_job(run->team, run->workers, update_stage, u);
+}
+
+OUTLINE bool update_by_extension(const update_plan *u) {
+    cmlp_network *net = u->net;
+    const scratch *s = u->run->chunk.s;
+    const real clip = net->config.clip_norm > 0 ? clip_factor(u->run, false) : 1;
+    real *end = s->flat;
     for (size_t slot = 0; slot <= net->slots; slot++) end = exchange_slot(net, slot, end, true);
-    size_t total = (size_t)(end - s->compact), n = total / (1 + net->slots);
-    compact_gradient(net, s, end);
-    custom->optimizer(s->compact, end, s->compact + n, n, rate, last_layer(net)->updates + 1,
-                      custom->state);
-    if (!all_finite(s->compact, total)) return false;
-    for (size_t slot = 0; slot <= net->slots; slot++)
-        exchange_slot(net, slot, s->compact + slot * n, false);
-    return true;
+    size_t n = 0;
+    for (size_t l = net->frozen; l < net->depth; n += matrix_size(&net->layers[l++].parameters))
+        if (net->layers[l].parameters.units)
+            flatten_gradient(&net->config, &net->layers[l].parameters,
+                             s->layers[l].arrays.matrix.gradient, clip, s->flat + n, end + n);
+    return step_by_extension(net, s->flat, n, present_rate(net));
 }

@@ -68,70 +68,29 @@ typedef struct {
     size_t rows, width, stride;
 } extent;
 
-INLINE void map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
-    for (size_t row = 0; row < block.rows; row++)
-        for (size_t i = row * block.stride, end = i + block.width; i < end; i += LANES) {
-            with_slope result = unit(load(a + i));
-            store(z + i, result.value);
-            if (slope) store(slope + i, result.slope);
-        }
+INLINE vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
+    vec squares = splat(0);
+    for (size_t row = 0, at = 0; row < block.rows; row++, at += block.stride) {
+        vec of_row = splat(0);
+        size_t i = 0;
+        do {
+            with_slope result = unit(load(a + at + i));
+            vec value = i + LANES < block.width ? result.value
+                                                : keep_first(result.value, block.width - i, 0);
+            store(z + at + i, value);
+            if (slope) store(slope + at + i, result.slope);
+            of_row = madd(value, value, of_row);
+        } while ((i += LANES) < block.width);
+        squares += of_row;
+    }
+    return squares;
 }
 
-/* z = f(a) and, unless it is NULL, slope = f'(a). Does nothing for softmax. */
-INLINE void activate(int id, const real *a, real *z, real *slope, extent block) {
+/* z = f(a), padded with zeros, and unless it is NULL slope = f'(a). Returns the squares of z. Does
+ * nothing for softmax. */
+INLINE vec activate(int id, const real *a, real *z, real *slope, extent block) {
 #define AS_ACTIVATION_CASE(name, ...) \
-    case name##_id: map_unit(name##_unit, a, z, slope, block); break;
+    case name##_id: return map_unit(name##_unit, a, z, slope, block);
     switch (id) { ACTIVATIONS(AS_ACTIVATION_CASE) }
-}
-
-/* Each stage runs over all the rows, so that their long chains of dependent steps overlap. */
-INLINE void softmax_stages(real *restrict a, real *restrict z, real *restrict totals, extent block,
-                           const size_t last) {
-    const size_t n = block.width;
-    for (size_t r = 0; r < block.rows; r++) {
-        real *row = a + r * block.stride;
-        vec peak = keep_first(load(row + last), n - last, -INFINITY);
-        for (size_t i = 0; i < last; i += LANES) peak = vmax(peak, load(row + i));
-        peak = across(peak, n, true);
-        for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) - peak);
-    }
-    for (size_t r = 0, at = 0; r < block.rows; r++, at += block.stride) {
-        for (size_t i = 0; i < last; i += LANES) store(z + at + i, vexp_negative(load(a + at + i)));
-        store(z + at + last, keep_first(vexp_negative(load(a + at + last)), n - last, 0));
-    }
-    for (size_t r = 0; r < block.rows; r++) {
-        real *row = z + r * block.stride;
-        vec total = load(row + last);
-        for (size_t i = 0; i < last; i += LANES) total += load(row + i);
-        total = keep_first(across(total, n, false), n, 1);
-        for (size_t i = 0; i <= last; i += LANES) store(row + i, load(row + i) / total);
-        totals[r] = first_lane(total);
-    }
-}
-
-/* Lowers each row of a by its maximum, in place, so that z = e^a / total and log z = a - log total
- * can neither overflow nor lose digits. */
-INLINE void softmax(real *a, real *z, real *totals, extent block) {
-    if (block.width <= LANES)
-        softmax_stages(a, z, totals, block, 0);
-    else
-        softmax_stages(a, z, totals, block, padded(block.width) - LANES);
-}
-
-/* Zeroes each of n units from `first` with probability p, and scales the rest by 1 / (1 - p). A
- * unit's fate is a hash of its index and the sample's key, so it does not depend on batches,
- * threads or lanes. */
-static void drop_units(real *restrict z, real *restrict slope, size_t first, size_t n, double p,
-                       uint64_t key) {
-    uint32_t threshold = (uint32_t)(p * 0x1p32), low = (uint32_t)key, high = (uint32_t)(key >> 32);
-    real kept = (real)(1 / (1 - p));
-    for (size_t i = 0; i < n; i += LANES)
-        for (uint32_t lane = 0; lane < LANES; lane++) {
-            uint32_t hash = ((uint32_t)(first + i) + lane) * 0x9E3779B9u + low;
-            hash = (hash ^ hash >> 16 ^ high) * 0x85EBCA6Bu;
-            hash = (hash ^ hash >> 13) * 0xC2B2AE35u;
-            real factor = hash < threshold ? 0 : kept;
-            z[i + lane] *= factor;
-            slope[i + lane] *= factor;
-        }
+    return splat(0);
 }

@@ -40,10 +40,9 @@ INLINE real dot_product(const real *a, const real *b, size_t n) {
     return sum_lanes((sum[0] + sum[1]) + (sum[2] + sum[3]));
 }
 
-/* Adds the squares of n numbers, and of their padding, to the lanes of `total`. */
-INLINE vec add_whole_squares(vec total, const real *x, size_t n) {
-    if (n <= LANES) return madd(load(x), load(x), total);
-    vec sum[4] = {total};
+/* The lanes add up to the sum of the squares of an array that is padded with zeros. */
+INLINE vec squares_of(const real *x, size_t n) {
+    vec sum[4] = {0};
     size_t i = 0;
     for (; i + 3 * LANES < n; i += 4 * LANES) {
         UNROLL
@@ -56,11 +55,19 @@ INLINE vec add_whole_squares(vec total, const real *x, size_t n) {
     return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
-/* The same for an array whose padding may not be 0, and must not count. */
-INLINE vec add_squares(vec total, const real *x, size_t n) {
-    size_t last = padded(n) - LANES;
-    vec tail = keep_first(load(x + last), n - last, 0);
-    return madd(tail, tail, last ? add_whole_squares(total, x, last) : total);
+/* The largest lane is the largest size among exactly n numbers. */
+INLINE vec peaks_of(const real *x, size_t n) {
+    vec peaks = splat(0);
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES) peaks = vmax(peaks, vabs(load(x + i)));
+    return i < n ? vmax(peaks, vabs(load_first(x + i, n - i))) : peaks;
+}
+
+INLINE real largest_lane(vec v) { return first_lane(across(v, LANES, true)); }
+
+/* x *= factor, on a padded array. */
+INLINE void scale_by(real *x, real factor, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) store(x + i, load(x + i) * factor);
 }
 
 /* Marks in `flaws` the lanes where exactly n numbers hold an infinity or NaN: x - x is 0 for
@@ -94,11 +101,10 @@ INLINE size_t first_flaw(const real *x, size_t n) {
 
 #define SPARE_INDICES 32 /* that a list needs beyond n */
 
-/* Lists where a padded array is not 0, and returns the count. */
+/* Lists where an array that is padded with zeros is not 0, and returns the count. */
 INLINE size_t list_nonzeros(uint32_t *list, const real *x, size_t n) {
-    size_t count = 0, last = padded(n) - LANES;
-    for (size_t i = 0; i < last; i += LANES)
+    size_t count = 0;
+    for (size_t i = 0; i < n; i += LANES)
         count += list_nonzero_lanes(list + count, load(x + i), (uint32_t)i);
-    vec tail = keep_first(load(x + last), n - last, 0);
-    return count + list_nonzero_lanes(list + count, tail, (uint32_t)last);
+    return count;
 }

@@ -34,17 +34,17 @@ INLINE with_slope cross_entropy_term(outcome o) {
 
 INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, o.z), o.z - o.y}; }
 
-/* X(name, traits that it needs of the output, traits that it refuses, capped gradient). A loss that
+/* X(name, traits that it needs of the output, traits that it refuses). A loss that
  * needs a trait is the default for outputs that have it; otherwise the first is. */
 #define LOSSES(X)                          \
-    X(squared_error, 0, 0, false)          \
-    X(cross_entropy, PROBABILITY, 0, true) \
-    X(absolute_error, 0, JOINT, true)      \
-    X(huber, 0, JOINT, true)               \
-    X(poisson, COUNT, 0, false)
+    X(squared_error, 0, 0)          \
+    X(cross_entropy, PROBABILITY, 0) \
+    X(absolute_error, 0, JOINT)      \
+    X(huber, 0, JOINT)               \
+    X(poisson, COUNT, 0)
 
 enum { LOSSES(AS_ID) };
-static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0, false}};
+static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0}};
 
 INLINE with_slope loss_term(int id, outcome o) {
 #define AS_LOSS_CASE(name, ...) \
@@ -56,12 +56,4 @@ INLINE with_slope loss_term(int id, outcome o) {
 /* -y log z = -y a + y log(total). As y sums to 1, the caller adds that log once for the row. */
 INLINE with_slope softmax_cross_entropy_term(outcome o) {
     return (with_slope){-o.y * o.a, o.z - o.y};
-}
-
-/* Turns dLoss/dz into dLoss/da = z * (dLoss/dz - z . dLoss/dz), in place. */
-static void through_softmax(real *delta, const real *z, size_t n) {
-    vec dot = splat(0);
-    for (size_t i = 0; i < n; i += LANES) dot = madd(load(z + i), load(delta + i), dot);
-    dot = across(dot, LANES, false);
-    for (size_t i = 0; i < n; i += LANES) store(delta + i, load(z + i) * (load(delta + i) - dot));
 }

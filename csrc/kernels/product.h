@@ -40,11 +40,12 @@ typedef struct {
     real *c; /* (rows, width) */
     size_t c_stride;
     upcoming_bytes *upcoming; /* may be NULL */
+    bool paired;              /* whether each number of a and b is two; see bfloat16.h */
 } product;
 
 /* The tile whose corner is at (row, column) of the result goes to `c`. */
 INLINE void multiply_in_registers(const product *p, size_t row, size_t column, real *c,
-                                  const int rows, const int vectors) {
+                                  const int rows, const int vectors, const bool paired) {
     vec sum[TALL_TILE_ROWS][TILE_VECTORS];
     UNROLL
     for (int r = 0; r < rows; r++) {
@@ -61,8 +62,10 @@ INLINE void multiply_in_registers(const product *p, size_t row, size_t column, r
         for (int r = 0; r < rows; r++) {
             vec x = splat(a[k * a_step + r * a_stride]);
             UNROLL
-            for (int v = 0; v < vectors; v++)
-                sum[r][v] = madd(x, load(b + k * b_stride + v * LANES), sum[r][v]);
+            for (int v = 0; v < vectors; v++) {
+                vec y = load(b + k * b_stride + v * LANES);
+                sum[r][v] = paired ? madd_pairs(x, y, sum[r][v]) : madd(x, y, sum[r][v]);
+            }
         }
     }
     UNROLL
@@ -73,35 +76,50 @@ INLINE void multiply_in_registers(const product *p, size_t row, size_t column, r
 }
 
 INLINE void multiply_rows(const product *p, size_t row, size_t column, real *c, size_t rows,
-                          const int vectors) {
+                          const int vectors, const bool paired) {
     switch (rows) {
-    case 1: multiply_in_registers(p, row, column, c, 1, vectors); break;
-    case 2: multiply_in_registers(p, row, column, c, 2, vectors); break;
-    case 3: multiply_in_registers(p, row, column, c, 3, vectors); break;
-    case 4: multiply_in_registers(p, row, column, c, 4, vectors); break;
-    case 5: multiply_in_registers(p, row, column, c, 5, vectors); break;
-    default: multiply_in_registers(p, row, column, c, TILE_ROWS, vectors);
+    case 1: multiply_in_registers(p, row, column, c, 1, vectors, paired); break;
+    case 2: multiply_in_registers(p, row, column, c, 2, vectors, paired); break;
+    case 3: multiply_in_registers(p, row, column, c, 3, vectors, paired); break;
+    case 4: multiply_in_registers(p, row, column, c, 4, vectors, paired); break;
+    case 5: multiply_in_registers(p, row, column, c, 5, vectors, paired); break;
+    default: multiply_in_registers(p, row, column, c, TILE_ROWS, vectors, paired);
     }
+}
+
+INLINE void multiply_tile_as(const product *p, size_t row, size_t column, real *c, size_t rows,
+                             size_t width, const bool paired) {
+    if (rows > TILE_ROWS) {
+        if (rows == TALL_TILE_ROWS)
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1, paired);
+        else if (rows == TALL_TILE_ROWS * 3 / 4)
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 3 / 4, 1, paired);
+        else
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 2 / 3, 1, paired);
+    } else if (width > (TILE_VECTORS - 1) * LANES)
+        multiply_rows(p, row, column, c, rows, TILE_VECTORS, paired);
+    else if (width <= LANES)
+        multiply_rows(p, row, column, c, rows, 1, paired);
+    else if (width <= 2 * LANES)
+        multiply_rows(p, row, column, c, rows, 2, paired);
+    else
+        multiply_rows(p, row, column, c, rows, TILE_VECTORS - 1, paired);
 }
 
 /* For width <= TILE_WIDTH, and rows from next_tile_rows. */
 OUTLINE void multiply_tile(const product *p, size_t row, size_t column, real *c, size_t rows,
                            size_t width) {
-    if (rows == TALL_TILE_ROWS)
-        multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1);
-    else if (width > (TILE_VECTORS - 1) * LANES)
-        multiply_rows(p, row, column, c, rows, TILE_VECTORS);
-    else if (width <= LANES)
-        multiply_rows(p, row, column, c, rows, 1);
-    else if (width <= 2 * LANES)
-        multiply_rows(p, row, column, c, rows, 2);
+    if (HAS_PAIRS && p->paired)
+        multiply_tile_as(p, row, column, c, rows, width, true);
     else
-        multiply_rows(p, row, column, c, rows, TILE_VECTORS - 1);
+        multiply_tile_as(p, row, column, c, rows, width, false);
 }
 
 /* The last two tiles share what is left, as a very short tile cannot keep the FMA units busy. */
 INLINE size_t next_tile_rows(size_t left, size_t width) {
-    if (width <= LANES && left >= TALL_TILE_ROWS) return TALL_TILE_ROWS;
+    const size_t tall = TALL_TILE_ROWS, less = tall * 3 / 4, least = tall * 2 / 3;
+    if (width <= LANES && left >= least)
+        return left == tall || left > tall + least ? tall : left == less ? less : least;
     return left <= TILE_ROWS ? left : smaller(TILE_ROWS, (left + 1) / 2);
 }
 

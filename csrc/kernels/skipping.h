@@ -2,7 +2,7 @@
  *
  * A row of the result at a time, in one wide strip of registers, against a block of b that stays in
  * the L1 cache. A skipped term is exactly 0, so the bits are those of product.h, and which of the
- * two is used is only a matter of speed. */
+ * two is used is only a matter of speed. It makes batches of 784-128-10 GAIN_SKIP faster. */
 #pragma once
 
 #include "product.h"
@@ -30,7 +30,7 @@ static bool is_worth_skipping(const real *x, size_t stride, size_t rows, size_t 
 
 /* The strip's width, or 0 if what is left is too narrow. */
 INLINE size_t next_skip_width(size_t left) {
-    return left < NARROWEST_SKIP ? 0 : smaller(SKIP_WIDTH, padded(left));
+    return LANES == 1 || left < NARROWEST_SKIP ? 0 : smaller(SKIP_WIDTH, padded(left));
 }
 
 /* c = start + the sum of a[k * a_step] b[k], over the k whose bits are set in `words` words. */
@@ -78,7 +78,7 @@ static void skip_columns(const product *p, size_t rows, size_t column, size_t wi
 }
 
 INLINE bool should_skip(const product *p, size_t rows, size_t width) {
-    return width >= NARROWEST_SKIP && rows >= 2 * TILE_ROWS &&
+    return !p->paired && width >= NARROWEST_SKIP && rows >= 2 * TILE_ROWS &&
            is_worth_skipping(p->a, p->a_stride, rows, p->depth);
 }
 
@@ -121,6 +121,7 @@ static void multiply_transposed(const product *p, size_t rows, size_t width, rea
         size_t count = smaller(PANEL_STRIDE, width - column);
         pack_transposed(panel, p->b + column * p->b_stride, p->b_stride, count, p->depth);
         part.c = p->c + column;
+        part.start = p->start ? p->start + column : NULL;
         multiply_either_way(&part, rows, count, skipping);
     }
 }

@@ -1,8 +1,6 @@
 /* What the rest of the library may know of a built-in activation or loss. */
 #pragma once
 
-#include <stdbool.h>
-
 enum {
     RECTIFIER = 1 << 0,    /* passes half of its input on, so starts from He's initialisation */
     FLAT_AT_ZERO = 1 << 1, /* a value of 0 implies a slope of 0, so such units can be skipped */
@@ -22,5 +20,4 @@ typedef struct {
 typedef struct {
     const char *name;
     unsigned needs, refuses; /* traits of the output */
-    bool capped;             /* whether its gradient stays within 1, however large the error */
 } loss_info;

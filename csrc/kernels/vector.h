@@ -19,7 +19,9 @@ typedef uint64_t real_bits;
 #define BY_PRECISION(single, double_) double_
 #endif
 
-#if defined(__GNUC__) || defined(__clang__)
+#define REAL_TYPE BY_PRECISION(CMLP_FLOAT32, CMLP_FLOAT64)
+
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(__OPTIMIZE_SIZE__)
 /* INLINE functions take compile-time constants as arguments, and fold them as templates would. */
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
@@ -34,6 +36,13 @@ typedef uint64_t real_bits;
 #define ROLLED
 #define PREFETCH(address) ((void)(address))
 #define PREFETCH_FAR(address) ((void)(address))
+#endif
+
+/* Before a loop whose rounds touch different memory, so that it may be vectorised. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define INDEPENDENT
 #endif
 
 #if VECTOR_BYTES
@@ -126,6 +135,7 @@ INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec v) { *(unaligned_vec *)to = v; }
 INLINE vec lane_numbers(void) { return (vec){EACH_LANE(LANE_PLUS, 0)}; }
+INLINE vec_bits lane_indices(void) { return (vec_bits){EACH_LANE(LANE_PLUS, 0)}; }
 
 /* For a value that is used twice: GCC would otherwise load it twice, and loads are the scarcer. */
 INLINE vec in_register(vec v) {
@@ -145,6 +155,19 @@ typedef union {
 INLINE vec_bits to_bits(vec v) { return (vec_view){.value = v}.bits; }
 INLINE vec from_bits(vec_bits bits) { return (vec_view){.bits = bits}.value; }
 INLINE real first_lane(vec v) { return (vec_view){.value = v}.lane[0]; }
+
+/* Lane i of the result is lane indices[i] of v. */
+INLINE vec gather_lanes(vec v, vec_bits indices) {
+#if VECTOR_BYTES == 64
+    return X86(permutexvar)((__m512i)indices, v);
+#elif VECTOR_BYTES == 32 && REAL_BYTES == 4
+    return _mm256_permutevar8x32_ps(v, (__m256i)indices);
+#else
+#define LANE_GATHERED(i, k) from.lane[at.lane_bits[i] % LANES]
+    vec_view from = {.value = v}, at = {.bits = indices};
+    return (vec){EACH_LANE(LANE_GATHERED, 0)};
+#endif
+}
 
 INLINE vec choose(vec_bits mask, vec yes, vec no) {
     return from_bits((mask & to_bits(yes)) | (~mask & to_bits(no)));
@@ -171,6 +194,24 @@ INLINE vec load_first(const real *from, size_t n) {
 #endif
 }
 
+/* The same for doubles, less `shift` unless that is NULL, and then rounded. */
+INLINE vec load_doubles(const double *from, const double *shift, size_t n) {
+#if VECTOR_BYTES == 64 && REAL_BYTES == 4
+    const unsigned mask = (1u << n) - 1;
+    __m256 halves[2];
+    for (int h = 0; h < 2; h++) {
+        const __mmask8 own = (__mmask8)(mask >> 8 * h);
+        __m512d x = _mm512_maskz_loadu_pd(own, from + 8 * h);
+        if (shift) x -= _mm512_maskz_loadu_pd(own, shift + 8 * h);
+        halves[h] = _mm512_cvtpd_ps(x);
+    }
+    return _mm512_insertf32x8(_mm512_castps256_ps512(halves[0]), halves[1], 1);
+#else
+#define LANE_ROUNDED(i, n) ((size_t)(i) < (n) ? (real)(from[i] - (shift ? shift[i] : 0)) : 0)
+    return (vec){EACH_LANE(LANE_ROUNDED, n)};
+#endif
+}
+
 INLINE void store_first(real *to, vec v, size_t n) {
 #if VECTOR_BYTES == 64
     X86(mask_storeu)(to, (1u << n) - 1, v);
@@ -192,6 +233,15 @@ INLINE vec madd(vec a, vec b, vec c) {
 #endif
 }
 
+/* c + the sum of two products in each lane, where a lane holds two bfloat16 numbers. */
+#define HAS_PAIRS (VECTOR_BYTES == 64 && REAL_BYTES == 4)
+INLINE vec madd_pairs(vec a, vec b, vec c) {
+#if HAS_PAIRS /* in assembly, as the rest of the engine must run on CPUs that lack it */
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+#endif
+    return (void)a, (void)b, c;
+}
+
 /* Both return b if it is NaN, so that a clamp never hides one. */
 #ifdef X86
 INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
@@ -210,6 +260,10 @@ INLINE vec vsqrt(vec v) {
     return BY_PRECISION(sqrtf, sqrt)(v);
 #endif
 }
+
+INLINE vec inverse_root(vec v) { return 1 / vsqrt(v); }
+INLINE real real_sqrt(real x) { return BY_PRECISION(sqrtf, sqrt)(x); }
+INLINE real real_log(real x) { return BY_PRECISION(logf, log)(x); }
 
 INLINE vec_bits sign_of(vec v) { return to_bits(v) & to_bits(splat((real)-0.0)); }
 INLINE vec vabs(vec v) { return from_bits(to_bits(v) ^ sign_of(v)); }
@@ -233,27 +287,28 @@ INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 1); }
 /* The sums of neighbouring lanes: a's, then b's. */
 INLINE vec add_pairs(vec a, vec b) { return evens(a, b) + odds(a, b); }
 
+/* Folds `count` vectors, a power of two, into one whose lanes are split evenly among their partial
+ * sums. With LANES of them, lane i is the sum of v[i]: three instructions a vector, where sum_lanes
+ * takes two per halving. Overwrites v. */
+INLINE vec fold(vec *v, const int count) {
+    UNROLL
+    for (int half = count / 2; half > 0; half /= 2) {
+        UNROLL
+        for (int i = 0; i < half; i++) v[i] = add_pairs(v[2 * i], v[2 * i + 1]);
+    }
+    return v[0];
+}
+
 /* sum_lanes of four vectors, for little more than the price of one. */
 INLINE void sum_four(real sums[4], vec a, vec b, vec c, vec d) {
 #if LANES >= 4
-    vec all = add_pairs(add_pairs(a, b), add_pairs(c, d));
+    vec all = fold((vec[]){a, b, c, d}, 4);
     UNROLL
     for (int left = LANES; left > 4; left /= 2) all = add_pairs(all, all);
     memcpy(sums, &all, 4 * sizeof *sums);
 #else
     sums[0] = sum_lanes(a), sums[1] = sum_lanes(b), sums[2] = sum_lanes(c), sums[3] = sum_lanes(d);
 #endif
-}
-
-/* Lane i of the result is the sum of v[i]: three instructions a vector, where sum_lanes takes
- * two per halving. Overwrites v. */
-INLINE vec sum_each(vec v[LANES]) {
-    UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        UNROLL
-        for (int i = 0; i < half; i++) v[i] = add_pairs(v[2 * i], v[2 * i + 1]);
-    }
-    return v[0];
 }
 
 /* Each round rotates the bits of an element's (row, lane) address by one. */
@@ -282,6 +337,15 @@ INLINE uint32_t nonzero_lanes(vec v) {
     UNROLL
     for (int i = 0; i < LANES; i++) bits |= (uint32_t)((vec_view){.value = v}.lane[i] != 0) << i;
     return bits;
+#endif
+}
+
+/* Whether any lane exceeds the limit. */
+INLINE bool any_above(vec v, real limit) {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(limit), _CMP_GT_OQ);
+#else
+    return nonzero_lanes(choose(MASK(v > splat(limit)), splat(1), splat(0)));
 #endif
 }
 

@@ -1,0 +1,56 @@
+/* One sample's backward pass and update in one sweep, so that each line of a large hidden layer is
+ * fetched once for both. It makes online steps of 784-512-512-10 GAIN_SWEEP faster.
+ *
+ * A sweep writes to a layer before the deltas below it are known, so they are bounded instead:
+ * |d_(l-1)| <= |f'| |W_l| |d_l|. Two passes give the same bits, so the bounds need not be saved. */
+#pragma once
+
+#include "update.h"
+
+#define LEAST_SWEPT_BYTES 32768 /* of one layer's state: less is in the L1 cache anyway */
+#define STEPS_BETWEEN_MEASUREMENTS 64
+#define STEEPEST_SLOPE 1.1 /* of any built-in activation */
+
+INLINE bool gains_by_sweeping(const cmlp_network *net) {
+    if (LANES == 1 || net->parameters * (1 + net->slots) * sizeof(real) < LEAST_SWEPT_BYTES) return false;
+    bool large = false;
+    for (const network_layer *layer = last_layer(net); layer > net->layers + net->frozen; layer--)
+        large |= layer->parameters.slot_size * (1 + net->slots) * sizeof(real) >= LEAST_SWEPT_BYTES;
+    return large && net->is_all_dense && !net->has_extension && net->optimizer != ADAM &&
+           net->config.clip_norm == 0;
+}
+
+/* Any step that is not a sweep leaves the norms unknown. */
+INLINE void forget_norms(cmlp_network *net) { last_layer(net)->parameters.norm = INFINITY; }
+
+OUTLINE void measure_norms(cmlp_network *net) {
+    for (size_t l = 1; l < net->depth; l++) matrix_measure_norm(&net->layers[l].parameters);
+}
+
+/* A bound on the sum of all the deltas' squares, given those of the output layer's. */
+OUTLINE double bound_deltas(const cmlp_network *net, double top) {
+    double total = top;
+    for (const network_layer *layer = last_layer(net); layer > net->layers + net->frozen; layer--) {
+        double gain = STEEPEST_SLOPE / (1 - layer[-1].settings->dropout) * layer->parameters.norm;
+        total += top *= gain * gain;
+    }
+    return total;
+}
+
+OUTLINE void sweep(const update_plan *u) {
+    cmlp_network *net = u->net;
+    const sgd_state *sgd = net->sgd;
+    layer_scratch *s = u->run->chunk.s->last;
+    network_layer *layer = last_layer(net);
+    for (; layer > net->layers + net->frozen; layer--, s--) {
+        matrix *m = &layer->parameters;
+        const outer_product g = sample_gradient(u, layer, s);
+        matrix_pass_back_and_step(m, &s->arrays.matrix, s->arrays.delta.at, s->arrays.dx.at, &g,
+                                  &sgd->rules);
+        s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs});
+        m->norm += sgd->reach * sqrt((double)sum_lanes(squares_of(g.x, m->inputs)) *
+                                     sum_lanes(squares_of(g.d, m->units)));
+    }
+    const outer_product g = sample_gradient(u, layer, s);
+    matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g, &sgd->rules);
+}

@@ -1,0 +1,23 @@
+/* Every kind of layer. */
+#pragma once
+
+#include "conv.h"
+#include "dense.h"
+#include "extension.h"
+#include "pool.h"
+
+/* Dense comes first, and a user's, which has no name here, last. */
+static const layer_kind layer_kinds[] = {
+    {"dense", dense_plan, dense_forward, dense_backward, dense_gradient, true},
+#ifndef CMLP_NO_IMAGES
+    {"conv", conv_plan, conv_forward, conv_backward, conv_gradient, false},
+    {"max_pool", pool_plan, max_pool_forward, max_pool_backward, NULL, false},
+    {"average_pool", pool_plan, average_pool_forward, average_pool_backward, NULL, false},
+#endif
+    {NULL, extension_plan, extension_forward, extension_backward, extension_gradient, false},
+};
+
+INLINE const layer_kind *kind_of(const network_layer *layer) { return &layer_kinds[layer->kind]; }
+
+static const char *layer_name(size_t kind) { return layer_kinds[kind].name; }
+static bool plan_layer(network_layer *layer) { return kind_of(layer)->plan(layer); }

@@ -1,0 +1,44 @@
+/* What a kind of layer provides, and what it is given. docs/layers.md walks through adding one.
+ *
+ * A layer computes a from x. The engine does the rest: z = f(a), dropout, the loss, the deltas'
+ * slopes and the optimizer. */
+#pragma once
+
+#include "../matrix/matrix.h"
+
+/* A layer's arrays, with a row for each sample. A row may be read up to a vector past its end. */
+typedef struct {
+    row_block x, dx;    /* the layer's input, and dLoss/dx */
+    row_block a, delta; /* its output, and dLoss/da */
+    matrix_work matrix;
+} layer_arrays;
+
+/* What one worker has to itself. */
+typedef struct {
+    matrix_space matrix;
+    real *space; /* layer->space numbers, which any other layer may overwrite between calls */
+} layer_space;
+
+typedef struct {
+    const char *name;
+    /* Given layer->in and layer->settings, sets layer->out, and where they are not 0 the size of
+     * layer->parameters, layer->work and layer->space. False if the settings do not suit. */
+    bool (*plan)(network_layer *layer);
+    /* Sets a from x, for some rows. */
+    void (*forward)(const network_layer *, const layer_arrays *, region part, layer_space *);
+    /* Sets dx from delta, for some rows. */
+    void (*backward)(const network_layer *, const layer_arrays *, region part, layer_space *);
+    /* Stores the parameters' gradient, summed over the first `rows` rows, or if `adds` adds to what
+     * is stored. Each worker does its share of the parameters. NULL if there are none. */
+    void (*gradient)(const network_layer *, const layer_arrays *, size_t rows, bool adds,
+                     layer_space *);
+    bool takes_columns; /* whether `part` may be only some of the columns, and not whole rows */
+} layer_kind;
+
+INLINE bool is_flat(image_shape shape) { return shape.height == 1 && shape.width == 1; }
+
+/* Calls one of an extension's functions, under whichever type it was given. */
+#define CALL_EXTENSION(extension, function, ...)                                     \
+    ((extension)->function                                                           \
+         ? (extension)->function(__VA_ARGS__, (extension)->state)                    \
+         : (extension)->BY_PRECISION(f32, f64).function(__VA_ARGS__, (extension)->state))

@@ -1,0 +1,184 @@
+/* A matrix and a batch of samples: products, on parameters that are up to date. */
+#pragma once
+
+#include "../kernels/bfloat16.h"
+#include "sample.h"
+
+/* Points batches at the present parameters: a copy, if lines lag. */
+static void matrix_expose(const matrix *m, matrix_work *work) {
+    work->current = m->clock ? work->copy : biases_of(m);
+    if (!m->clock) return;
+    memcpy(work->copy, biases_of(m), padded(m->units) * sizeof(real));
+    read_current(m, whole_matrix(m), (row_block){work->copy + weights_offset(m), m->stride},
+                 (row_block){0});
+}
+
+INLINE bool gains_by_pairing(const matrix *m, const matrix_space *space) {
+    return HAS_PAIRS && space->may_pair && smaller(m->inputs, m->units) >= LEAST_PAIRED_SIZE;
+}
+
+/* Part of out = start + in W', where W' is the lines, or else their transpose. */
+static void multiply_by_lines(const matrix *m, const matrix_work *work, bool transposed,
+                              row_block in, const real *start, row_block out, region part,
+                              matrix_space *space) {
+    product p = {.depth = transposed == m->by_unit ? m->inputs : m->units,
+                 .a = row_of(in, part.row),
+                 .a_stride = in.stride,
+                 .a_step = 1,
+                 .b = work->current + weights_offset(m) + part.column * (transposed ? m->stride : 1),
+                 .b_stride = m->stride,
+                 .start = start ? start + part.column : NULL,
+                 .c = row_of(out, part.row) + part.column,
+                 .c_stride = out.stride,
+                 .upcoming = space->upcoming.next < space->upcoming.end ? &space->upcoming : NULL};
+    if (gains_by_pairing(m, space))
+        multiply_in_pairs(&p, part.rows, part.columns, transposed, space->pairs, space->panel);
+    else if (transposed)
+        multiply_transposed(&p, part.rows, part.columns, space->panel);
+    else
+        multiply(&p, part.rows, padded(part.columns));
+}
+
+/* Part of a = x W^T + b, with a row for each sample. */
+INLINE void matrix_multiply(const matrix *m, const matrix_work *work, row_block x, row_block a,
+                            region part, matrix_space *space) {
+    multiply_by_lines(m, work, m->by_unit, x, work->current, a, part, space);
+}
+
+/* Part of dx = d W. */
+INLINE void matrix_pass_back(const matrix *m, const matrix_work *work, row_block d, row_block dx,
+                             region part, matrix_space *space) {
+    multiply_by_lines(m, work, !m->by_unit, d, NULL, dx, part, space);
+}
+
+/* ---- The gradient: the sum over the samples of d x^T, and of d ---- */
+
+typedef struct {
+    row_block x, d;
+    size_t rows;
+} gradient_factors;
+
+#define BAND_LINES (16 * TILE_ROWS)
+
+/* The product whose result is a part of the gradient's lines. */
+INLINE product gradient_product(const matrix *m, gradient_factors g, region part,
+                                matrix_space *space) {
+    row_block down = m->by_unit ? g.d : g.x, across = m->by_unit ? g.x : g.d;
+    product p = {.depth = g.rows,
+                 .a = down.at + part.row,
+                 .a_stride = 1,
+                 .a_step = down.stride,
+                 .b = across.at + part.column,
+                 .b_stride = across.stride};
+    bool paired = gains_by_pairing(m, space);
+    return paired ? transposed_in_pairs(p, part.rows, part.columns, space->pairs) : p;
+}
+
+/* Where the pieces of a gradient go as they are made: to the optimizer, or else into memory. */
+typedef struct {
+    real *corner; /* of the part, in the parameters or in the stored gradient */
+    size_t stride, slot_size;
+    const rule *by;
+    bool adds; /* to what is stored */
+} gradient_sink;
+
+INLINE void step_piece(const gradient_sink *to, size_t line, size_t column, const real *piece,
+                       size_t lines, size_t width) {
+    static const real one = 1;
+    const line_set set = {.w = to->corner + line * to->stride + column,
+                          .width = width,
+                          .stride = to->stride,
+                          .slot_size = to->slot_size};
+    step_all(&set, 0, lines, (line_gradients){&one, piece, TILE_WIDTH, true}, to->by);
+}
+
+/* As many columns of a band as can be done by skipping the inputs that are 0. Returns how many. */
+OUTLINE size_t emit_by_skipping(const product *g, const gradient_sink *to, size_t lines,
+                                size_t width) {
+    uint64_t nonzeros[BAND_LINES][MOST_SKIP_WORDS];
+    mark_transposed(nonzeros, g, lines);
+    vec strip[SKIP_VECTORS];
+    size_t column = 0, words = (g->depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
+    for (size_t count; (count = next_skip_width(width - column)); column += count)
+        for (size_t line = 0; line < lines; line++) {
+            real *stored = to->corner + line * to->stride + column;
+            skip_strip(g, g->a + line, g->b + column, nonzeros[line], words,
+                       to->adds ? stored : NULL, to->by ? (real *)strip : stored, count);
+            if (to->by) step_piece(to, line, column, (real *)strip, 1, count);
+        }
+    return column;
+}
+
+OUTLINE void emit_band(product g, const gradient_sink *to, size_t lines, size_t width, real *tile) {
+    const bool skips = LANES > 1 && !g.paired && width >= NARROWEST_SKIP &&
+                       g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
+                       is_worth_skipping(g.a, g.a_step, g.depth, lines);
+    const size_t first = skips ? emit_by_skipping(&g, to, lines, width) : 0;
+    g.c = to->corner, g.start = to->adds ? g.c : NULL;
+    g.c_stride = g.start_stride = to->by ? TILE_WIDTH : to->stride;
+    if (!to->by) multiply_densely(&g, lines, first, width);
+    for (size_t column = first; to->by && column < width; column += TILE_WIDTH)
+        for (size_t line = 0, count; line < lines; line += count) {
+            const size_t columns = smaller(TILE_WIDTH, width - column);
+            count = next_tile_rows(lines - line, columns);
+            multiply_tile(&g, line, column, tile, count, columns);
+            step_piece(to, line, column, tile, count, columns);
+        }
+}
+
+/* A worker's lines. They start on a whole vector, as the inputs are read in such. */
+INLINE region share_of_lines(const matrix *m, work_share share) {
+    region part = share_of_columns((region){0, padded(m->lines) / LANES, 0, m->width}, share);
+    size_t end = smaller(m->lines, (part.row + part.rows) * LANES);
+    part.row = smaller(end, part.row * LANES);
+    part.rows = end - part.row;
+    return part;
+}
+
+INLINE region share_of_biases(const matrix *m, work_share share) {
+    return share_of_columns((region){0, 1, 0, padded(m->units)}, share);
+}
+
+static void emit_weights(const matrix *m, gradient_factors g, gradient_sink to,
+                         matrix_space *space) {
+    const region part = share_of_lines(m, space->share);
+    product p = gradient_product(m, g, part, space);
+    to.corner += weights_offset(m) + part.row * m->stride + part.column;
+    for (size_t done = 0; done < part.rows; done += BAND_LINES) {
+        emit_band(p, &to, smaller(BAND_LINES, part.rows - done), part.columns, space->tile);
+        p.a += BAND_LINES, to.corner += BAND_LINES * m->stride;
+    }
+}
+
+static void emit_biases(const matrix *m, gradient_factors g, gradient_sink to, work_share share) {
+    const region part = share_of_biases(m, share);
+    for (size_t i = part.column; part.rows && i < part.column + part.columns; i += LANES) {
+        vec even = to.adds ? load(to.corner + i) : splat(0), odd = splat(0);
+        size_t r = 0;
+        for (; r + 1 < g.rows; r += 2)
+            even += load(row_of(g.d, r) + i), odd += load(row_of(g.d, r + 1) + i);
+        vec sum = (r < g.rows ? even + load(row_of(g.d, r) + i) : even) + odd;
+        if (to.by)
+            step_piece(&to, 0, i, (real *)&sum, 1, LANES);
+        else
+            store(to.corner + i, sum);
+    }
+}
+
+/* A worker's share of the optimizer's step. The gradient is applied as it is made, and never
+ * stored. The matrix must be settled. */
+static void matrix_step_batch(const matrix *m, gradient_factors g, const step_rules *rules,
+                              matrix_space *space) {
+    gradient_sink to = {biases_of(m), m->stride, m->slot_size, &rules->biases, false};
+    emit_biases(m, g, to, space->share);
+    to.by = &rules->weights;
+    emit_weights(m, g, to, space);
+}
+
+/* A worker's share of storing the gradient, or if `adds` of adding to what is stored. */
+static void matrix_store_gradient(const matrix *m, const matrix_work *work, gradient_factors g,
+                                  bool adds, matrix_space *space) {
+    const gradient_sink to = {work->gradient, m->stride, 0, NULL, adds};
+    emit_biases(m, g, to, space->share);
+    emit_weights(m, g, to, space);
+}

@@ -1,0 +1,280 @@
+/* Kernels over a matrix's lines: a weighted sum of them, their dot products with a vector, and a
+ * step of the optimizer. The first two are the forward and the backward pass of one sample, in
+ * either order, as the matrix is stored. */
+#pragma once
+
+#include "../kernels/arrays.h"
+#include "../optimizers/adam.h"
+#include "../optimizers/sgd.h"
+
+typedef struct {
+    real *w;
+    size_t count, width, stride;
+    size_t slot_size;        /* from a weight to its optimizer's state */
+    const uint32_t *indices; /* [count], or NULL for the first `count` lines */
+    const idle_steps *lags;  /* [count], or NULL if those lines are up to date */
+    bool packed;             /* whether a value for each line is listed like `indices`, or dense */
+} line_set;
+
+typedef enum { ALL_LINES, LISTED_LINES, LAGGING_LINES } line_form;
+
+INLINE size_t line_index(const line_set *lines, size_t k, const line_form form) {
+    return form == ALL_LINES ? k : lines->indices[k];
+}
+
+INLINE real value_for(const line_set *lines, const real *x, size_t k, const line_form form) {
+    return x[form == ALL_LINES || lines->packed ? k : lines->indices[k]];
+}
+
+/* A line that is up to date does not need its velocity, so its weights are fetched twice. */
+INLINE size_t to_needed_velocity(const line_set *lines, size_t k) {
+    return lines->lags[k].w_by_v != 0 ? lines->slot_size : 0;
+}
+
+/* ---- out = start + the sum of x[k] line[k] ---- */
+
+#define STRIP_VECTORS (LANES > 1 ? 8 : 2)
+#define WIDE_STRIP_VECTORS (STRIP_VECTORS * REGISTERS / 16) /* long runs suit the prefetcher */
+
+INLINE void add_line(vec *sum, real x, const real *line, const int vectors) {
+    UNROLL
+    for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(line + v * LANES), sum[v]);
+}
+
+/* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn. */
+INLINE void combine_strip(const line_set *lines, const real *x, const real *start, real *out,
+                          size_t column, const int vectors, const line_form form) {
+    const int chains = vectors <= 4 ? 2 : 1;
+    const size_t count = lines->count, stride = lines->stride;
+    const real *w = lines->w + column;
+    vec sum[2][WIDE_STRIP_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        sum[0][v] = start ? load(start + column + v * LANES) : splat(0);
+        sum[1][v] = splat(0);
+    }
+    size_t k = 0;
+    for (; form == LAGGING_LINES && k < count; k++) {
+        const real *line = w + lines->indices[k] * stride, value = value_for(lines, x, k, form);
+        add_line(sum[0], value + value * lines->lags[k].w_by_w, line, vectors);
+        add_line(sum[chains - 1], value * lines->lags[k].w_by_v,
+                 line + to_needed_velocity(lines, k), vectors);
+    }
+    for (; k + chains <= count; k += chains) {
+        UNROLL
+        for (int c = 0; c < chains; c++)
+            add_line(sum[c], value_for(lines, x, k + c, form),
+                     w + line_index(lines, k + c, form) * stride, vectors);
+    }
+    if (chains > 1 && k < count)
+        add_line(sum[0], value_for(lines, x, k, form), w + line_index(lines, k, form) * stride,
+                 vectors);
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        store(out + column + v * LANES, chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v]);
+}
+
+INLINE void combine_strips(const line_set *lines, const real *x, const real *start, real *out,
+                           const line_form form) {
+    const size_t width = lines->width;
+    size_t column = 0;
+    for (; column + WIDE_STRIP_VECTORS * LANES <= width; column += WIDE_STRIP_VECTORS * LANES)
+        combine_strip(lines, x, start, out, column, WIDE_STRIP_VECTORS, form);
+    if (WIDE_STRIP_VECTORS > STRIP_VECTORS && column + STRIP_VECTORS * LANES <= width) {
+        combine_strip(lines, x, start, out, column, STRIP_VECTORS, form);
+        column += STRIP_VECTORS * LANES;
+    }
+    UNROLL
+    for (int vectors = 1; vectors < STRIP_VECTORS; vectors++)
+        if (width - column == (size_t)vectors * LANES)
+            combine_strip(lines, x, start, out, column, vectors, form);
+}
+
+OUTLINE void combine_all(const real *w, size_t count, size_t width, size_t stride, const real *x,
+                         const real *start, real *out) {
+    combine_strips(&(line_set){.w = (real *)w, .count = count, .width = width, .stride = stride}, x,
+                   start, out, ALL_LINES);
+}
+
+OUTLINE void combine_listed(const line_set *lines, const real *x, const real *start, real *out) {
+    if (lines->lags)
+        combine_strips(lines, x, start, out, LAGGING_LINES);
+    else
+        combine_strips(lines, x, start, out, LISTED_LINES);
+}
+
+/* `start` may be NULL. A call would be much of a narrow layer's work. */
+INLINE void combine_lines(const line_set *lines, const real *x, const real *start, real *out) {
+    if (lines->indices)
+        combine_listed(lines, x, start, out);
+    else if (lines->width == LANES)
+        combine_strip(lines, x, start, out, 0, 1, ALL_LINES);
+    else
+        combine_all(lines->w, lines->count, lines->width, lines->stride, x, start, out);
+}
+
+/* ---- A step ---- */
+
+/* The gradient of line i is a factor times the row at d + i * d_stride: an outer product if that
+ * stride is 0. The factor is the line's value in x, or x[0] for all if `uniform`. */
+typedef struct {
+    const real *x, *d;
+    size_t d_stride;
+    bool uniform;
+} line_gradients;
+
+INLINE void step_line(real *restrict w, size_t slot_size, size_t width, real x,
+                      const real *restrict d, const idle_steps *lag, const rule *by,
+                      const int form) {
+    const bool has_first = form & WITH_VELOCITY || form == ADAM_FORM;
+    size_t i = 0;
+    do {
+        vec weight = load(w + i), first = has_first ? load(w + slot_size + i) : splat(0);
+        if (form == ADAM_FORM) {
+            vec second = load(w + 2 * slot_size + i);
+            adam_step(&weight, &first, &second, x * load(d + i), by);
+            store(w + 2 * slot_size + i, second);
+        } else {
+            if (lag) first = in_register(first), catch_up(&weight, &first, *lag, form);
+            sgd_step(&weight, &first, splat(x), load(d + i), by, form);
+        }
+        if (has_first) store(w + slot_size + i, first);
+        store(w + i, weight);
+    } while ((i += LANES) < width);
+}
+
+/* Lines [first, end) of the set. The arguments are copies, which the stores to the weights cannot
+ * be suspected of changing. */
+INLINE void step_range(line_set lines, size_t first, size_t end, line_gradients g, rule by,
+                       const line_form listing, const int form) {
+    for (size_t k = first; k < end; k++) {
+        const size_t i = line_index(&lines, k, listing);
+        const idle_steps lag = listing == LAGGING_LINES ? lines.lags[k] : (idle_steps){0};
+        step_line(lines.w + i * lines.stride, lines.slot_size, lines.width,
+                  g.uniform ? *g.x : value_for(&lines, g.x, k, listing), g.d + i * g.d_stride,
+                  listing == LAGGING_LINES ? &lag : NULL, &by, form);
+    }
+}
+
+/* A line of one vector would spend as long on its loop as in it. */
+INLINE void step_all_as(line_set lines, size_t first, size_t end, line_gradients g, const rule *by,
+                        const int form) {
+    if (lines.width != LANES) {
+        step_range(lines, first, end, g, *by, ALL_LINES, form);
+        return;
+    }
+    lines.width = LANES;
+    step_range(lines, first, end, g, *by, ALL_LINES, form);
+}
+
+#define EACH_SGD_FORM(X) \
+    X(WITH_VELOCITY) X(WITH_DECAY_OR_NESTEROV) X(WITH_VELOCITY | WITH_DECAY_OR_NESTEROV)
+
+INLINE void step_all(const line_set *lines, size_t first, size_t end, line_gradients g,
+                     const rule *by) {
+#define AS_STEP_ALL_CASE(form) \
+    case form: step_all_as(*lines, first, end, g, by, form); break;
+    switch (by->form) {
+        AS_STEP_ALL_CASE(BARE_SGD) EACH_SGD_FORM(AS_STEP_ALL_CASE) AS_STEP_ALL_CASE(ADAM_FORM)
+    }
+}
+
+/* Lines [first, end) of any set. Listed ones take SGD alone, and need lags unless it is bare. */
+OUTLINE void step_lines(const line_set *lines, size_t first, size_t end, const line_gradients *g,
+                        const rule *by) {
+#define AS_STEP_LAGGING_CASE(form) \
+    case form: step_range(*lines, first, end, *g, *by, LAGGING_LINES, form); break;
+    if (!lines->indices)
+        step_all(lines, first, end, *g, by);
+    else
+        switch (by->form) {
+            EACH_SGD_FORM(AS_STEP_LAGGING_CASE)
+        default: step_range(*lines, first, end, *g, *by, LISTED_LINES, BARE_SGD);
+        }
+}
+
+/* ---- out[i] = line[i] . d ---- */
+
+#define GROUP_LINES (LANES < LINES_AT_ONCE ? LANES : LINES_AT_ONCE)
+
+/* The dot products of a few lines from k, which share their loads of d, folded into one vector.
+ * Past the last line come lines of zeros or, in a list, the last one again. */
+INLINE vec dot_group(const line_set *lines, size_t k, const real *d, const line_form form) {
+    const real *w[GROUP_LINES], *v[GROUP_LINES];
+    size_t place[GROUP_LINES];
+    vec on_w[GROUP_LINES], on_v[GROUP_LINES];
+    UNROLL
+    for (int j = 0; j < GROUP_LINES; j++) {
+        place[j] = form == ALL_LINES ? k + j : smaller(k + j, lines->count - 1);
+        w[j] = lines->w + line_index(lines, place[j], form) * lines->stride;
+        v[j] = form == LAGGING_LINES ? w[j] + to_needed_velocity(lines, place[j]) : NULL;
+        on_w[j] = on_v[j] = splat(0);
+    }
+    size_t i = 0;
+    do {
+        vec factor = in_register(load(d + i));
+        UNROLL
+        for (int j = 0; j < GROUP_LINES; j++) {
+            on_w[j] = madd(load(w[j] + i), factor, on_w[j]);
+            if (form == LAGGING_LINES) on_v[j] = madd(load(v[j] + i), factor, on_v[j]);
+        }
+    } while ((i += LANES) < lines->width);
+    UNROLL
+    for (int j = 0; j < GROUP_LINES; j++)
+        if (form == LAGGING_LINES)
+            catch_up(&on_w[j], &on_v[j], lines->lags[place[j]],
+                     WITH_VELOCITY | WITH_DECAY_OR_NESTEROV);
+    return fold(on_w, GROUP_LINES);
+}
+
+/* A step that follows the dot products a group at a time, while its lines are in the L1 cache. */
+typedef struct {
+    line_gradients gradients;
+    const rule *by;
+} following_step;
+
+/* Lane j is the dot product of line first + j of the set. */
+INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const following_step *then,
+                     const line_form form) {
+    vec groups[LANES / GROUP_LINES];
+    UNROLL
+    for (size_t g = 0, k = first; g < LANES / GROUP_LINES; g++, k += GROUP_LINES) {
+        groups[g] = k < lines->count ? dot_group(lines, k, d, form) : splat(0);
+        if (then && k < lines->count)
+            step_lines(lines, k, smaller(k + GROUP_LINES, lines->count), &then->gradients,
+                       then->by);
+    }
+    return fold(groups, LANES / GROUP_LINES);
+}
+
+/* For all lines. `start` is added, unless it is NULL. */
+INLINE void dot_all(const line_set *lines, const real *d, const real *start, real *out,
+                    const following_step *then) {
+    size_t first = 0;
+    do {
+        vec dots = dot_lanes(lines, first, d, then, ALL_LINES);
+        store(out + first, start ? dots + load(start + first) : dots);
+    } while ((first += LANES) < lines->count);
+}
+
+INLINE void dot_listed(line_set lines, const real *d, real *out, const following_step *then,
+                       const line_form form) {
+    for (size_t first = 0; first < lines.count; first += LANES) {
+        vec_view dots = {dot_lanes(&lines, first, d, then, form)};
+        for (size_t j = 0; j < smaller(LANES, lines.count - first); j++)
+            out[lines.indices[first + j]] = dots.lane[j];
+    }
+}
+
+/* For any set. Lines that are not listed keep their place in `out` as it was. */
+OUTLINE void dot_lines(const line_set *lines, const real *d, real *out,
+                       const following_step *then) {
+    if (lines->lags)
+        dot_listed(*lines, d, out, then, LAGGING_LINES);
+    else if (lines->indices)
+        dot_listed(*lines, d, out, then, LISTED_LINES);
+    else if (then)
+        dot_all(lines, d, NULL, out, then);
+    else
+        dot_all(lines, d, NULL, out, NULL);
+}

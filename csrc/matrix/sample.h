@@ -1,0 +1,147 @@
+/* A matrix and one sample. Lines are read as they are, lagging or not, and those whose input is 0
+ * are skipped where that pays. The gradient x d^T is never formed. */
+#pragma once
+
+#include "backlog.h"
+#include "work.h"
+
+/* The non-zeros of one sample. */
+typedef struct {
+    size_t count;
+    uint32_t *indices;
+    real *values;     /* padded with zeros */
+    idle_steps *lags; /* room for as many */
+} sparse_vector;
+
+/* Narrower lines cost less to multiply than to keep track of. A velocity is more to keep. */
+INLINE bool gains_by_listing(const matrix *m) {
+    return m->meets_zeros && m->width >= (m->slots ? 5 : 4) * LANES;
+}
+
+OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real *x, real *a) {
+    line_set *used = &work->used;
+    *used = all_lines(m);
+    const bool lags_apart = m->clock > m->backlog.count;
+    if (!work->known_products) {
+        size_t count = list_nonzeros(work->indices, x, m->inputs);
+        if (lags_apart || 4 * count <= 3 * m->inputs)
+            used->count = count, used->indices = work->indices;
+    }
+    if (lags_apart) find_lags(m, used, work->lags);
+    if (m->backlog.count || (!lags_apart && gains_by_backlog(m)))
+        multiply_with_backlog(m, used, x, work->known_products, work->products, a);
+    else
+        combine_lines(used, x, biases_of(m), a);
+}
+
+/* a = W x + b. */
+INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a) {
+    const line_set lines = all_lines(m);
+    if (m->by_unit) {
+        dot_all(&lines, x, biases_of(m), a, NULL);
+    } else if (m->clock || gains_by_listing(m) || gains_by_backlog(m)) {
+        multiply_by_nonzeros(m, work, x, a);
+    } else {
+        work->used.indices = NULL;
+        combine_lines(&lines, x, biases_of(m), a);
+    }
+}
+
+/* The same for a sparse x. `used` receives its lines. */
+OUTLINE void matrix_multiply_sparse(const matrix *m, line_set *used, const sparse_vector *x,
+                                    real *a) {
+    *used = all_lines(m);
+    used->count = x->count, used->indices = x->indices, used->packed = true;
+    if (m->clock) find_lags(m, used, x->lags);
+    combine_listed(used, x->values, biases_of(m), a);
+    if (m->backlog.count) add_backlog(m, used, x->values, a);
+}
+
+INLINE void pass_back_by_input(const matrix *m, const matrix_work *work, const real *d, real *dx,
+                               const following_step *then) {
+    const line_set all = all_lines(m);
+    if (work->used.indices) fill(dx, 0, m->inputs);
+    dot_lines(work->used.indices ? &work->used : &all, d, dx, then);
+}
+
+/* dx = W^T d, after matrix_multiply_sample. If the matrix meets zeros, dx may be 0 where x was. */
+INLINE void matrix_pass_back_sample(const matrix *m, const matrix_work *work, const real *d,
+                                    real *dx) {
+    const line_set lines = all_lines(m);
+    if (m->by_unit)
+        combine_lines(&lines, d, NULL, dx);
+    else
+        pass_back_by_input(m, work, d, dx, NULL);
+}
+
+/* The same for every input, from the exposed parameters of a matrix with a line for each. */
+static void matrix_pass_back_to_all(const matrix *m, const matrix_work *work, const real *d,
+                                    real *dx) {
+    line_set lines = all_lines(m);
+    lines.w = (real *)work->current + weights_offset(m);
+    dot_lines(&lines, d, dx, NULL);
+}
+
+/* One sample's gradient: x d^T for the weights, and on_biases * d for the biases. x has the form
+ * of the forward pass's input, and is 0 wherever that was. */
+typedef struct {
+    const real *x, *d;
+    real on_biases;
+} outer_product;
+
+INLINE void step_biases(const matrix *m, const real *g, real factor, const rule *by) {
+    const line_set biases = {biases_of(m), 1, padded(m->units), 0, m->slot_size, NULL, NULL, false};
+    step_all(&biases, 0, 1, (line_gradients){&factor, g, 0, true}, by);
+}
+
+OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product *g,
+                              const rule *by) {
+    line_set *used = &work->used;
+    if (work->known_products && !m->backlog.count) { /* then the forward pass made no list */
+        used->count = list_nonzeros(work->indices, g->x, m->inputs);
+        used->indices = 4 * used->count <= 3 * m->inputs ? work->indices : NULL;
+    }
+    const size_t nonzeros = used->indices ? used->count : m->lines;
+    work->deferred = !(used->indices && used->packed) && should_defer(m, nonzeros);
+    if (work->deferred) {
+        defer(m, g->x, g->d);
+        return;
+    }
+    if (m->backlog.count) matrix_settle(m);
+    if (!used->indices) *used = all_lines(m);
+    if (used->indices) begin_listed_step(m, used, work->lags, by);
+    step_lines(used, 0, used->count, &(line_gradients){g->x, g->d, 0, false}, by);
+    if (used->indices) end_listed_step(m, used, by);
+    m->version++;
+}
+
+/* The optimizer's step, after the forward pass of the same sample. A sparse one takes SGD alone. */
+INLINE void matrix_step_sample(matrix *m, matrix_work *work, const outer_product *g,
+                               const step_rules *rules) {
+    const line_set lines = all_lines(m);
+    step_biases(m, g->d, g->on_biases, &rules->biases);
+    if (!m->by_unit && rules->weights.form != ADAM_FORM && (work->used.indices || m->backlog.x))
+        step_by_nonzeros(m, work, g, &rules->weights);
+    else
+        step_all(&lines, 0, lines.count,
+                 (line_gradients){m->by_unit ? g->d : g->x, m->by_unit ? g->x : g->d, 0, false},
+                 &rules->weights);
+}
+
+/* matrix_pass_back_sample and then matrix_step_sample under SGD, with the same bits, but with one
+ * trip to each line. */
+OUTLINE void matrix_pass_back_and_step(matrix *m, matrix_work *work, const real *d, real *dx,
+                                       const outer_product *g, const step_rules *rules) {
+    const rule *by = &rules->weights;
+    const following_step then = {{g->x, g->d, 0, false}, by};
+    step_biases(m, g->d, g->on_biases, &rules->biases);
+    if (m->by_unit) {
+        const line_set lines = all_lines(m);
+        combine_lines(&lines, d, NULL, dx);
+        step_lines(&lines, 0, lines.count, &(line_gradients){g->d, g->x, 0, false}, by);
+        return;
+    }
+    if (work->used.indices) begin_listed_step(m, &work->used, work->lags, by);
+    pass_back_by_input(m, work, d, dx, &then);
+    if (work->used.indices) end_listed_step(m, &work->used, by);
+}

@@ -1,0 +1,252 @@
+/* Stepwise scalers: automatic scaling, and any scaling of targets under adaptive SGD.
+ *
+ * A column keeps its shift and factor for as long as they leave it of ordinary size, so a step pays
+ * only for applying them. Its statistics follow a sample of the rows, and every row for a while
+ * after a surprise. When they call for a new scale, the weights beside the scaler are changed so that
+ * the network computes what it did, unless what it computed meant nothing; see keeps_function. */
+#include "network.h"
+
+#define USUAL_WINDOW 256    /* observed values */
+#define TOLERATED_RATIO 2.0 /* between a scaled column's spread and 1 */
+#define TOLERATED_OFFSET 0.5 /* of its mean from 0, in spreads; twice that once it is scaled */
+#define FARTHEST_CENTRED 8  /* no value seen is scaled beyond this, or in a column with zeros ... */
+#define FARTHEST_UNCENTRED 4
+#define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
+#define YOUNG 32                  /* values, which say little yet */
+#define ROWS_AFTER_OUTLIER 32     /* that are all observed */
+#define LARGEST_UNDONE_GROWTH 4   /* of a column's spread */
+#define MOST_POSITIONS 64         /* observed in one image */
+#define FEWEST_REFIT_ROWS 1024
+#define MOST_REFIT_VALUES (1 << 20)
+
+typedef struct {
+    cmlp_network *net;
+    column_scaler *scaler;
+    const scaler_rows *rows;
+    bool is_target;
+    observation how;
+    enum { FOLLOWING, COLLECTING, MENDING } task; /* the last two: in a refit, and in an epoch */
+} scaler_job;
+
+static column_statistics statistics_of(const column_scaler *scaler, size_t channel) {
+    return load_statistics(scaler->statistics, scaler->capacity, channel);
+}
+
+static double *since_of(const column_scaler *scaler, size_t channel) {
+    return scaler->statistics + STAT_since * scaler->capacity + channel;
+}
+
+/* ---- Choosing a scale ---- */
+
+static bool is_near_one(double x) { return x * TOLERATED_RATIO >= 1 && x <= TOLERATED_RATIO; }
+
+/* Zeros stay zeros, so that sparse rows stay sparse and kernels can skip them. A sparse row needs
+ * room for the shifted columns that it leaves out. */
+static bool may_centre(const scaler_job *job, size_t channel, column_statistics s) {
+    const column_scaler *scaler = job->scaler;
+    if (job->is_target) return true;
+    const bool has_room = !job->rows->data->x.starts || scaler->exact_shift[channel] != 0 ||
+                          3 * scaler->shifted_count < 2 * job->rows->capacity;
+    return scaler->may_shift && has_room &&
+           s.count >= LEAST_SHARE_TO_CENTRE * ((double)scaler->rows - *since_of(scaler, channel));
+}
+
+static affine choose_scale(const scaler_job *job, size_t channel, affine present) {
+    const column_statistics s = statistics_of(job->scaler, channel);
+    const cmlp_type dtype = job->net->config.dtype;
+    const bool is_named = job->scaler->kind != CMLP_SCALE_AUTO;
+    const double spread = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
+                 offset = fabs(s.mean - present.shift);
+    const bool varies = spread > 1e-13 * fabs(s.mean);
+    if (job->is_target && !varies)
+        return offset * present.factor <= TOLERATED_RATIO && !is_named ? present
+                                                                       : (affine){s.mean, present.factor};
+    if (varies && may_centre(job, channel, s)) {
+        const affine standard = {s.mean, 1 / usable_spread(spread, dtype)};
+        if (is_named && (job->task == COLLECTING || s.count < YOUNG)) return standard;
+        const double tolerated = TOLERATED_OFFSET * spread * (present.shift != 0 ? 2 : 1);
+        return is_near_one(spread * present.factor) && offset <= tolerated ? present : standard;
+    }
+    const double size = greater(sqrt(s.mean * s.mean + s.variance),
+                                greater(s.maximum, -s.minimum) / FARTHEST_UNCENTRED);
+    if (present.shift == 0 && is_near_one(size * present.factor)) return present;
+    return (affine){0, is_near_one(size) ? 1 : 1 / usable_spread(size, dtype)};
+}
+
+/* Whether a change of scale is to be undone in the weights. Initial weights are drawn for scaled
+ * data, so at first it is not, unless they are the user's own. Nor is it for an input that has
+ * jumped, where undoing it would take huge weights: the column has most likely changed its units. */
+static bool keeps_function(const scaler_job *job, size_t channel, affine from, affine to,
+                           bool has_learned) {
+    const column_scaler *scaler = job->scaler;
+    const double count = statistics_of(scaler, channel).count;
+    if (job->is_target) return scaler->keeps_function || has_learned;
+    const bool is_first_sight = job->task == COLLECTING ? !has_learned
+                                                        : count < YOUNG && *since_of(scaler, channel) <= 0;
+    if (scaler->keeps_function && is_first_sight) return true;
+    return has_learned && (count >= YOUNG || job->task == COLLECTING) &&
+           from.factor <= LARGEST_UNDONE_GROWTH * to.factor &&
+           fabs(to.shift - from.shift) * from.factor <= FARTHEST_SCORE;
+}
+
+static void review(const scaler_job *job, size_t channel, bool has_learned) {
+    cmlp_network *net = job->net;
+    column_scaler *scaler = job->scaler;
+    const affine from = cmlp_scale_of(net, scaler, channel);
+    affine to = choose_scale(job, channel, from);
+    if (to.shift == from.shift && to.factor == from.factor) return;
+    cmlp_set_scale(net, scaler, channel, to);
+    to = cmlp_scale_of(net, scaler, channel); /* as it was rounded */
+    net->layers->parameters.version++;
+    if (keeps_function(job, channel, from, to, has_learned)) {
+        if (job->is_target)
+            cmlp_rescale_output(net, channel, from, to);
+        else
+            cmlp_rescale_input(net, channel, scaler->channels, from, to);
+    }
+    const bool is_surprise = to.shift != 0 && !is_near_one(to.factor / from.factor);
+    if (is_surprise && job->task == FOLLOWING) scaler->alert = ALERT_ROWS;
+}
+
+/* ---- Observing ---- */
+
+/* Most columns of wide, sparse data hold only ordinary values, and then need no statistics. */
+static bool is_of_no_interest(const scaler_job *job, size_t channel, double x) {
+    const column_scaler *scaler = job->scaler;
+    if (job->task == MENDING) {
+        const affine scale = cmlp_scale_of(job->net, scaler, channel);
+        return !(fabs(x - scale.shift) * scale.factor > FARTHEST_SCORE) ||
+               scaler->statistics[STAT_count * scaler->capacity + channel] >= YOUNG;
+    }
+    return !job->is_target && is_near_one(fabs(x)) && scaler->rows > FEWEST_TO_JUDGE &&
+           scaler->statistics[STAT_count * scaler->capacity + channel] == 0 &&
+           (double)scaler->rows - *since_of(scaler, channel) > FEWEST_TO_JUDGE &&
+           cmlp_scale_of(job->net, scaler, channel).factor == 1;
+}
+
+/* Zeros are passed over, except in a column that is shifted. There `since` counts them. */
+static void observe_value(scaler_job *job, size_t channel, double x) {
+    column_scaler *scaler = job->scaler;
+    if (x == 0 && !job->is_target && !scaler->shifted_count) return;
+    const bool counts_zeros = job->is_target || (job->task != COLLECTING && scaler->shifted_count &&
+                                                 scaler->exact_shift[channel] != 0);
+    if ((x == 0 && !counts_zeros) || is_of_no_interest(job, channel, x)) return;
+    double *since = since_of(scaler, channel);
+    if (x != x) {
+        *since += job->task != MENDING; /* as if the row had not come */
+        return;
+    }
+    job->how.spans_zero = !counts_zeros && !may_centre(job, channel, statistics_of(scaler, channel));
+    const column_statistics old = statistics_of(scaler, channel), now = observe(old, x, job->how);
+    if (!(now.variance <= DBL_MAX)) return;
+    store_statistics(scaler->statistics, scaler->capacity, channel, now);
+    if (now.count < old.count) *since = (double)scaler->rows - 1; /* it has started afresh */
+    if (now.count == old.count) *since += 1;                      /* it was left out */
+    if (now.count > old.count && x == 0 && !job->is_target) *since -= 1;
+    if (job->task != COLLECTING) review(job, channel, scaler->rows > YOUNG);
+}
+
+static void observe_sparse_row(scaler_job *job, size_t row) {
+    column_scaler *scaler = job->scaler;
+    const scaler_rows *rows = job->rows;
+    const size_t count = cmlp_read_entries(rows->entries, rows->capacity, &rows->data->x, row);
+    scaler->rows += job->task != MENDING;
+    for (size_t k = scaler->shifted_count; k--;) /* backwards, as it may leave the list */
+        if (!cmlp_has_entry(rows->entries, count, scaler->shifted[k]))
+            observe_value(job, scaler->shifted[k], 0);
+    for (const entry *e = rows->entries; e < rows->entries + count; e++)
+        observe_value(job, e->column, e->value);
+}
+
+/* An image counts as a row for each of the positions that are looked at. */
+static void observe_row(scaler_job *job, size_t position) {
+    column_scaler *scaler = job->scaler;
+    const cmlp_data *data = job->rows->data;
+    const cmlp_matrix m = job->is_target ? data->y : data->x;
+    const size_t row = row_at(data, position), channels = scaler->channels;
+    if (m.starts) {
+        observe_sparse_row(job, row);
+        return;
+    }
+    const size_t pixels = scaler->columns / channels, step = pixels / MOST_POSITIONS | 1;
+    for (size_t pixel = (size_t)(scaler->rows % step); pixel < pixels; pixel += step) {
+        scaler->rows += job->task != MENDING;
+        for (size_t c = 0; c < channels; c++)
+            if (!job->is_target || !is_placeholder(data, row, c))
+                observe_value(job, c, dense_element(&m, row, pixel * channels + c));
+    }
+}
+
+/* A target's old range is never given up at once: the predictions would be far outside the new. */
+static scaler_job start_job(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows) {
+    const bool is_target = scaler == &net->target_scaler;
+    const double unstated = scaler->kind == CMLP_SCALE_AUTO ? USUAL_WINDOW : INFINITY;
+    return (scaler_job){net, scaler, rows, is_target,
+                        {.window = net->config.scale_window ? (double)net->config.scale_window : unstated,
+                         .rows = 1,
+                         .restart_age = is_target ? EARLY_COUNT : INFINITY,
+                         .tolerance = WILD_DISTANCE},
+                        FOLLOWING};
+}
+
+/* In an epoch the data has been seen as a whole. Only columns that were too rare to be judged by the
+ * rows that were looked at may still need another scale. */
+static void mend_rare_columns(scaler_job *job) {
+    job->task = MENDING, job->how.tolerance = INFINITY;
+    for (size_t k = 0; k < job->rows->count; k++) observe_row(job, job->rows->first + k);
+}
+
+void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows,
+                      bool outlying) {
+    scaler_job job = start_job(net, scaler, rows);
+    if (rows->in_epoch && scaler->kind == CMLP_SCALE_AUTO) {
+        if (outlying && !job.is_target) mend_rare_columns(&job);
+        return;
+    }
+    if (scaler->state == CMLP_EMPTY) {
+        cmlp_refit_scaler(net, scaler, rows);
+        return;
+    }
+    const bool sees_all = scaler->kind != CMLP_SCALE_AUTO || net->config.scale_window;
+    const uint64_t least = sees_all ? rows->count + 1 : outlying ? rows->count + ROWS_AFTER_OUTLIER : 0;
+    if (scaler->alert < least) scaler->alert = least;
+    for (size_t k = 0; k < rows->count; k++) {
+        if (!scaler->alert && !is_sampled(net->samples + k)) continue;
+        job.how.rows = scaler->alert ? 1 : SAMPLING_PERIOD;
+        scaler->alert -= scaler->alert > 0;
+        observe_row(&job, rows->first + k);
+    }
+}
+
+/* A step that visits every row once, in an order that has no runs of sorted data. */
+static size_t scrambling_step(size_t count) {
+    for (size_t step = (size_t)((double)count * 0.618) + 1;; step++) {
+        size_t a = count, b = step;
+        while (b) {
+            const size_t rest = a % b;
+            a = b, b = rest;
+        }
+        if (a == 1) return step;
+    }
+}
+
+void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows) {
+    const bool has_learned = scaler->state != CMLP_EMPTY && net->samples > 0;
+    if (has_learned && rows->count < YOUNG) return;
+    scaler_job job = start_job(net, scaler, rows);
+    job.task = COLLECTING, job.how.window = INFINITY, job.how.restart_age = EARLY_COUNT;
+    for (size_t c = 0; scaler->state != CMLP_EMPTY && c < scaler->channels; c++) {
+        if (statistics_of(scaler, c).count)
+            store_statistics(scaler->statistics, scaler->capacity, c, (column_statistics){0});
+        if (*since_of(scaler, c) != 0) *since_of(scaler, c) = 0;
+    }
+    scaler->rows = 0;
+    const bool is_dense_input = !job.is_target && !rows->data->x.starts;
+    const size_t most = is_dense_input ? FEWEST_REFIT_ROWS + MOST_REFIT_VALUES / scaler->columns : SIZE_MAX,
+                 step = scrambling_step(rows->count);
+    for (size_t k = 0, at = 0; k < rows->count && k < most; k++, at = (at + step) % rows->count)
+        observe_row(&job, rows->first + at);
+    for (size_t c = 0; c < scaler->channels; c++)
+        if (scaler->statistics[STAT_count * scaler->capacity + c]) review(&job, c, has_learned);
+    scaler->alert = rows->count < ALERT_ROWS ? ALERT_ROWS - rows->count : 0;
+}
