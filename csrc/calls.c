@@ -27,7 +27,8 @@ static cmlp_status check_targets(const cmlp_network *net, const cmlp_data *data,
     const cmlp_matrix *y = &data->y, *weights = &data->weights;
     size_t outputs = last_layer(net)->outputs;
     bool softmax = last_layer(net)->traits & JOINT;
-    if (y->rows != data->x.rows || !(y->columns == outputs || (softmax && use == TARGETS && y->columns == 1)))
+    if (y->rows != data->x.rows ||
+        !(y->columns == outputs || (softmax && use == TARGETS && y->columns == 1)))
         return CMLP_Y_SHAPE;
     if (!is_dense(y)) return CMLP_BAD_ARGUMENT;
     if (!weights->values) return CMLP_OK;

@@ -120,7 +120,7 @@ typedef struct cmlp_host {
 
 /* Leave at 0 what a kind does not use. An image is stored by row, then column, then channel. */
 typedef struct cmlp_layer {
-    size_t units;           /* conv: its channels; an extension: its outputs, or 0 for its inputs' */
+    size_t units; /* conv: its channels; an extension: its outputs, or 0 for its inputs' */
     const char *activation; /* see cmlp_builtin_activation, or an extension's name */
     double dropout;         /* hidden layers only */
     const char *kind;       /* NULL or "dense", "conv", "max_pool", "average_pool", an extension */
@@ -338,7 +338,8 @@ CMLP_API cmlp_status cmlp_backward(cmlp_network *network, cmlp_workspace *worksp
  * row just before its update. */
 CMLP_API cmlp_status cmlp_train(cmlp_network *network, cmlp_workspace *workspace,
                                 const cmlp_data *data, size_t batch_size, void *out, double *loss);
-/* One epoch: fills any empty scaler, then makes a pass over the rows, in a new order if `shuffle`. */
+/* One epoch: fills any empty scaler, then makes a pass over the rows, in a new order if `shuffle`.
+ */
 CMLP_API cmlp_status cmlp_fit_epoch(cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_data *data, size_t batch_size, bool shuffle,
                                     double *loss);

@@ -1,7 +1,7 @@
 /* A model as bytes: a header, tagged sections and a checksum. Nothing in it is trusted, and a
  * network is allocated only once the bytes are known to hold as many weights. */
-#include "float_mode.h"
 #include "format.h"
+#include "float_mode.h"
 
 #define FORMAT_VERSION 2
 #define TAG_BYTES 8
@@ -24,7 +24,8 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
     case SCALERS: cmlp_move_scalers(s, net, tuning); break;
     case STATE: cmlp_move_state(s, net, tuning); break;
     default:
-        if (s->to && net->feature_names) memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
+        if (s->to && net->feature_names)
+            memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
         advance(s, net->feature_names_size);
     }
 }
@@ -116,7 +117,8 @@ static cmlp_status read_sections(const stream sections[SECTIONS], cmlp_network *
 }
 
 static cmlp_status read_names(const stream sections[SECTIONS], cmlp_network *net) {
-    return cmlp_set_feature_names(net, (const char *)sections[NAMES].from, (size_t)sections[NAMES].size);
+    return cmlp_set_feature_names(net, (const char *)sections[NAMES].from,
+                                  (size_t)sections[NAMES].size);
 }
 
 static cmlp_status read_content(const stream sections[SECTIONS], cmlp_network *net) {
@@ -128,14 +130,16 @@ static cmlp_status read_content(const stream sections[SECTIONS], cmlp_network *n
 }
 
 static cmlp_status require(const cmlp_host *host, const char *name, bool given, char *missing) {
-    if (!name || cmlp_is_builtin(name) || (given && cmlp_find_extension(host, name))) return CMLP_OK;
+    if (!name || cmlp_is_builtin(name) || (given && cmlp_find_extension(host, name)))
+        return CMLP_OK;
     if (missing) memcpy(missing, name, strlen(name) + 1);
     return CMLP_MISSING_EXTENSION;
 }
 
-#define REQUIRE(host, name, function)                                          \
-    TRY(require(host, name,                                                    \
-                cmlp_find_extension(host, name) && PROVIDES(cmlp_find_extension(host, name), function), \
+#define REQUIRE(host, name, function)                                    \
+    TRY(require(host, name,                                              \
+                cmlp_find_extension(host, name) &&                       \
+                    PROVIDES(cmlp_find_extension(host, name), function), \
                 missing))
 
 static cmlp_status find_extensions(const cmlp_config *c, char *missing) {
@@ -149,7 +153,8 @@ static cmlp_status find_extensions(const cmlp_config *c, char *missing) {
 }
 
 /* A setting that is out of range can only be damage; the rest are the loading program's doing. */
-cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net, char *missing) {
+cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net,
+                            char *missing) {
     TRY(find_extensions(config, missing));
     const cmlp_status status = cmlp_create_shell(config, net);
     if (status == CMLP_OUT_OF_MEMORY || status == CMLP_BAD_ISA || status == CMLP_BAD_EXTENSION ||
@@ -178,7 +183,8 @@ static cmlp_status read_shell(stream sections[SECTIONS], const cmlp_host *host, 
 }
 
 static stream body_of(const void *bytes, size_t size) {
-    return (stream){.mode = LOADING, .from = bytes, .at = HEADER_BYTES, .size = size - CHECKSUM_BYTES};
+    return (stream){
+        .mode = LOADING, .from = bytes, .at = HEADER_BYTES, .size = size - CHECKSUM_BYTES};
 }
 
 static cmlp_status load(const void *bytes, size_t size, const cmlp_host *host, cmlp_network **net,
@@ -190,7 +196,8 @@ static cmlp_status load(const void *bytes, size_t size, const cmlp_host *host, c
     TRY(find_sections(body, sections));
     TRY(read_shell(sections, host, net, missing));
     const uint64_t weight_bytes = (uint64_t)(*net)->parameters * (*net)->engine->real_bytes;
-    if (sections[WEIGHTS].size != weight_bytes || sections[STATE].size < (*net)->slots * weight_bytes)
+    if (sections[WEIGHTS].size != weight_bytes ||
+        sections[STATE].size < (*net)->slots * weight_bytes)
         return CMLP_CORRUPT;
     TRY(cmlp_allocate_storage(*net, false));
     TRY(read_names(sections, *net));

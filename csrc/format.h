@@ -19,13 +19,16 @@ void cmlp_move_scalers(stream *s, cmlp_network *net, const cmlp_config *tuning);
 void cmlp_move_state(stream *s, cmlp_network *net, const cmlp_config *tuning);
 
 /* Parts of those, which version 1 has too. */
-void cmlp_move_slot(stream *s, const cmlp_network *net, matrix *m, size_t slot, const cmlp_config *tuning);
+void cmlp_move_slot(stream *s, const cmlp_network *net, matrix *m, size_t slot,
+                    const cmlp_config *tuning);
 void cmlp_move_backlog(stream *s, const cmlp_network *net, matrix *m, uint32_t count);
 bool cmlp_may_lag(const cmlp_network *net, const matrix *m, double rate, double decay);
 bounds cmlp_statistic_bounds(const cmlp_network *net, size_t statistic);
 
 /* format.c: a network without storage, from settings that were read. */
-cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net, char *missing);
+cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net,
+                            char *missing);
 
 /* format_v1.c: `s` stands after the header. */
-cmlp_status cmlp_load_version_1(stream *s, const cmlp_host *host, cmlp_network **net, char *missing);
+cmlp_status cmlp_load_version_1(stream *s, const cmlp_host *host, cmlp_network **net,
+                                char *missing);

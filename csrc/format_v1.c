@@ -16,7 +16,8 @@ static void read_settings(stream *s, cmlp_config *c, size_t *slots) {
     move_double(s, &c->momentum, NOT_NEGATIVE);
     c->nesterov = move_word(s, 0, 1);
     double *numbers[] = {&c->beta1, &c->beta2, &c->epsilon, &c->weight_decay};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) move_double(s, numbers[i], FINITE);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        move_double(s, numbers[i], FINITE);
     c->decay_biases = move_word(s, 0, 1);
     move_double(s, &c->clip_norm, FINITE);
     c->init = (cmlp_init)move_word(s, 0, CMLP_INIT_HE);
@@ -38,7 +39,8 @@ static cmlp_status read_shell(stream *s, cmlp_config config, size_t slots, cmlp_
         move_double(s, &layer->dropout, FINITE);
     }
     config.layers = layers;
-    cmlp_status status = s->malformed ? CMLP_CORRUPT : cmlp_load_shell(&config, slots, net, missing);
+    cmlp_status status =
+        s->malformed ? CMLP_CORRUPT : cmlp_load_shell(&config, slots, net, missing);
     cmlp_release(&config.host, layers);
     return status;
 }
@@ -83,7 +85,8 @@ cmlp_status cmlp_load_version_1(stream *s, const cmlp_host *host, cmlp_network *
     if (automatic) config.learning_rate = 0; /* its lines lag as plain SGD's do */
     TRY(read_shell(s, config, slots, network, missing));
     cmlp_network *net = *network;
-    if ((uint64_t)net->parameters * (1 + slots) * net->engine->real_bytes > s->size) return CMLP_CORRUPT;
+    if ((uint64_t)net->parameters * (1 + slots) * net->engine->real_bytes > s->size)
+        return CMLP_CORRUPT;
     TRY(cmlp_allocate_storage(net, true));
 
     matrix *first = &net->layers->parameters;
@@ -99,6 +102,7 @@ cmlp_status cmlp_load_version_1(stream *s, const cmlp_host *host, cmlp_network *
 
     cmlp_derive_state(net);
     TRY(cmlp_arrange_storage(net));
-    const cmlp_status status = automatic ? cmlp_set_learning_rate(net, CMLP_AUTOMATIC_RATE) : CMLP_OK;
+    const cmlp_status status =
+        automatic ? cmlp_set_learning_rate(net, CMLP_AUTOMATIC_RATE) : CMLP_OK;
     return status == CMLP_BAD_RATE ? CMLP_CORRUPT : status;
 }

@@ -23,7 +23,8 @@ static initial_bounds bounds_for(const cmlp_network *net, const network_layer *l
     default: break;
     }
     const bool rectifier = layer->traits & RECTIFIER;
-    if (layer == last_layer(net)) return (initial_bounds){OUTPUT_SHARE * sqrt(3 / fan_in), 0, false};
+    if (layer == last_layer(net))
+        return (initial_bounds){OUTPUT_SHARE * sqrt(3 / fan_in), 0, false};
     if (layer != net->layers || layer->kind != DENSE_KIND)
         return (initial_bounds){rectifier ? he : glorot, 0, rectifier};
     const double bound = he / sqrt(sqrt(fan_in));
@@ -47,7 +48,8 @@ static void draw(const cmlp_network *net, network_layer *layer, uint64_t stream)
 }
 
 static cmlp_status copy_given(const cmlp_network *net, matrix *m, const double *given) {
-    for (size_t j = 0; given && j < m->units; j++) set_element(m->biases, net->config.dtype, j, given[j]);
+    for (size_t j = 0; given && j < m->units; j++)
+        set_element(m->biases, net->config.dtype, j, given[j]);
     return can_decay(&net->config, net->engine->largest_weight(m), net->config.weight_decay)
                ? CMLP_OK
                : CMLP_PARAMETER_NOT_FINITE;

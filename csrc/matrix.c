@@ -18,8 +18,8 @@ static void copy_values(matrix *to, const matrix *from, size_t bytes) {
         const size_t run = to->by_unit != from->by_unit ? 1 : from->width;
         for (size_t line = 0; line < from->lines; line++)
             for (size_t i = 0; i < (from->by_unit ? from->inputs : from->units); i += run) {
-                size_t place = to->by_unit == from->by_unit ? line * to->stride + i
-                                                            : i * to->stride + line;
+                size_t place =
+                    to->by_unit == from->by_unit ? line * to->stride + i : i * to->stride + line;
                 memcpy(new_w + place * bytes, old_w + (line * from->stride + i) * bytes,
                        run * bytes);
             }
@@ -46,7 +46,8 @@ cmlp_status cmlp_make_room_in_matrix(cmlp_network *net, matrix *m, size_t inputs
     const size_t bias_room = by_unit ? whole_vectors(net, roomy.capacity) : roomy.stride;
     const uint64_t slot_size = bias_room + (uint64_t)roomy.capacity * roomy.stride,
                    value_bytes = slot_size * (1 + m->slots) * bytes;
-    char *memory = cmlp_allocate(&net->config.host, value_bytes + roomy.capacity * sizeof(uint32_t));
+    char *memory =
+        cmlp_allocate(&net->config.host, value_bytes + roomy.capacity * sizeof(uint32_t));
     if (!memory) return CMLP_OUT_OF_MEMORY;
     if (turns && m->biases) cmlp_settle(net, m), roomy.clock = 0;
     roomy.backlog = m->backlog;

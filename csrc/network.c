@@ -86,10 +86,12 @@ cmlp_info cmlp_get_info(const cmlp_network *net) {
 static void clear_optimizer(cmlp_network *net, network_layer *layer) {
     const size_t bytes = net->engine->real_bytes, slot_bytes = layer->parameters.slot_size * bytes;
     optimizer_state *state = &layer->optimizer;
-    if (slot_bytes) memset((char *)layer->parameters.biases + slot_bytes, 0, net->slots * slot_bytes);
+    if (slot_bytes)
+        memset((char *)layer->parameters.biases + slot_bytes, 0, net->slots * slot_bytes);
     if (state->totals)
         memset(state->totals, 0,
-               (size_t)((char *)state->by_input - (char *)state->totals) + state->input_room * bytes);
+               (size_t)((char *)state->by_input - (char *)state->totals) +
+                   state->input_room * bytes);
     state->updates = 0;
     state->beta1_power = state->beta2_power = 1;
 }
@@ -102,12 +104,13 @@ void cmlp_reset_optimizer(cmlp_network *net) {
 cmlp_status cmlp_become_adaptive(cmlp_network *net) {
     cmlp_config *config = &net->config;
     FOR_EACH_LAYER(layer, net)
-        TRY(cmlp_make_room_for_sums(net, layer, layer->parameters.inputs, layer->parameters.units));
+    TRY(cmlp_make_room_for_sums(net, layer, layer->parameters.inputs, layer->parameters.units));
     settle_all(net);
     FOR_EACH_LAYER(layer, net) {
         const double age = lesser((double)layer->optimizer.updates, LARGEST_HEAD_START);
         clear_optimizer(net, layer);
-        if (layer->optimizer.totals) set_element(layer->optimizer.totals, config->dtype, HEAD_START, age);
+        if (layer->optimizer.totals)
+            set_element(layer->optimizer.totals, config->dtype, HEAD_START, age);
     }
     /* What the weights have learned is in the units that they were given. */
     if (config->scale == CMLP_SCALE_AUTO) config->scale = CMLP_SCALE_NONE;
@@ -140,9 +143,9 @@ cmlp_status cmlp_set_weight_decay(cmlp_network *net, double decay) {
     if (!cmlp_is_decay(decay)) return CMLP_BAD_DECAY;
     if (decay == net->config.weight_decay) return CMLP_OK;
     FOR_EACH_LAYER(layer, net)
-        if (layer->parameters.units &&
-            !can_decay(&net->config, net->engine->largest_weight(&layer->parameters), decay))
-            return CMLP_BAD_DECAY;
+    if (layer->parameters.units &&
+        !can_decay(&net->config, net->engine->largest_weight(&layer->parameters), decay))
+        return CMLP_BAD_DECAY;
     if (net->optimizer == PLAIN_SGD) settle_all(net);
     net->config.weight_decay = decay;
     cmlp_derive_state(net);

@@ -13,7 +13,17 @@ typedef struct {
 } image_shape;
 
 /* The last five serve the output layer alone. */
-enum { BY_BIASES, BY_ALL_UNITS, HEAD_START, USUAL, SURPRISE, AGREEMENT, RECENT_SQUARES, DRIFT, TOTALS };
+enum {
+    BY_BIASES,
+    BY_ALL_UNITS,
+    HEAD_START,
+    USUAL,
+    SURPRISE,
+    AGREEMENT,
+    RECENT_SQUARES,
+    DRIFT,
+    TOTALS
+};
 
 /* What an optimizer keeps for a layer, beside the matrix's slots. */
 typedef struct {

@@ -4,7 +4,9 @@
 #include "float_mode.h"
 #include "network.h"
 
-static size_t bytes_of(cmlp_type type) { return type == CMLP_FLOAT32 ? sizeof(float) : sizeof(double); }
+static size_t bytes_of(cmlp_type type) {
+    return type == CMLP_FLOAT32 ? sizeof(float) : sizeof(double);
+}
 
 static void read_slot(const cmlp_network *net, size_t slot, char *flat) {
     uint64_t mode = start_flushing();
@@ -45,7 +47,9 @@ static void get_parameters(const cmlp_network *net, char *flat, cmlp_type type) 
     }
 }
 
-void cmlp_get_parameters(const cmlp_network *net, void *flat) { get_parameters(net, flat, net->config.dtype); }
+void cmlp_get_parameters(const cmlp_network *net, void *flat) {
+    get_parameters(net, flat, net->config.dtype);
+}
 void cmlp_get_parameters_f64(const cmlp_network *net, double *flat) {
     get_parameters(net, (char *)flat, CMLP_FLOAT64);
 }
@@ -68,13 +72,15 @@ static void convert_changed_units(const cmlp_network *net, assignment *a) {
         const size_t n = layer->parameters.inputs, units = layer->parameters.units;
         const char *given = a->given + start * bytes, *shown = a->shown + start * bytes;
         for (size_t j = 0; j < units; j++) {
-            const bool weights_differ = memcmp(given + j * n * bytes, shown + j * n * bytes, n * bytes);
+            const bool weights_differ =
+                memcmp(given + j * n * bytes, shown + j * n * bytes, n * bytes);
             const size_t bias = (n * units + j) * bytes;
             if (!weights_differ && !memcmp(given + bias, shown + bias, bytes)) continue;
             a->changes_first |= weights_differ && layer == first_weighted_layer(net);
             a->changes_last |= layer == last_layer(net);
             cmlp_convert_unit(net, layer, j, given, a->type,
-                              a->stored + start * net->engine->real_bytes, net->config.dtype, false);
+                              a->stored + start * net->engine->real_bytes, net->config.dtype,
+                              false);
         }
         start += matrix_size(&layer->parameters);
     }
@@ -82,9 +88,11 @@ static void convert_changed_units(const cmlp_network *net, assignment *a) {
 
 static cmlp_status write_parameters(cmlp_network *net, const char *stored) {
     const cmlp_config *config = &net->config;
-    if (!can_decay(config, net->engine->largest_of(stored, net->parameters), config->weight_decay)) {
+    if (!can_decay(config, net->engine->largest_of(stored, net->parameters),
+                   config->weight_decay)) {
         size_t i = 0; /* nor can NaN or infinity */
-        while (can_decay(config, fabs(element(stored, config->dtype, i)), config->weight_decay)) i++;
+        while (can_decay(config, fabs(element(stored, config->dtype, i)), config->weight_decay))
+            i++;
         net->workspace->fault = (cmlp_fault){0, i, element(stored, config->dtype, i)};
         return CMLP_PARAMETER_NOT_FINITE;
     }
@@ -110,7 +118,8 @@ static cmlp_status set_parameters(cmlp_network *net, const void *flat, cmlp_type
         !is_yet_to_be_assigned(&net->input_scaler) && !is_yet_to_be_assigned(&net->target_scaler))
         return write_parameters(net, flat);
     const uint64_t shown_bytes = (uint64_t)net->parameters * bytes_of(type);
-    char *memory = cmlp_allocate(&net->config.host, shown_bytes + (uint64_t)net->parameters * net->engine->real_bytes);
+    char *memory = cmlp_allocate(&net->config.host,
+                                 shown_bytes + (uint64_t)net->parameters * net->engine->real_bytes);
     if (!memory) return CMLP_OUT_OF_MEMORY;
     assignment a = {flat, memory, type, memory + shown_bytes, false, false};
     get_parameters(net, memory, type);
@@ -142,14 +151,17 @@ static bool are_alike(const cmlp_network *a, const cmlp_network *b) {
                 !strcmp(x->settings->activation, y->settings->activation) &&
                 !memcmp(&x->out, &y->out, sizeof x->out) &&
                 !memcmp(x->settings->kernel, y->settings->kernel, sizeof x->settings->kernel) &&
-                x->parameters.inputs == y->parameters.inputs && x->parameters.units == y->parameters.units;
+                x->parameters.inputs == y->parameters.inputs &&
+                x->parameters.units == y->parameters.units;
     }
     return alike;
 }
 
-/* A named scaler has a scale for each pixel, which a convolution's shared weights cannot take up. */
+/* A named scaler has a scale for each pixel, which a convolution's shared weights cannot take up.
+ */
 static bool can_be_folded(const cmlp_network *net) {
-    return net->layers->kind == DENSE_KIND || !net->input_scaler.kind || net->input_scaler.is_stepwise;
+    return net->layers->kind == DENSE_KIND || !net->input_scaler.kind ||
+           net->input_scaler.is_stepwise;
 }
 
 static size_t channels_of(const cmlp_network *net, bool targets) {
@@ -196,7 +208,8 @@ cmlp_status cmlp_copy_from(cmlp_network *net, const cmlp_network *other, double 
             net->engine->blend(&net->layers[l].parameters, &other->layers[l].parameters, share);
     for (size_t i = 0; i < 2; i++) {
         const bool adopts = are_of_a_kind(own[i], theirs[i]);
-        if (adopts && own[i]->kind && (differ[i] || own[i]->state != theirs[i]->state || share == 1))
+        if (adopts && own[i]->kind &&
+            (differ[i] || own[i]->state != theirs[i]->state || share == 1))
             cmlp_copy_scaler(net, own[i], theirs[i]);
         if (!adopts) rescale(net, i, theirs[i], own[i], true), note_assigned(own[i], true);
     }

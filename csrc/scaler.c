@@ -90,7 +90,8 @@ void cmlp_empty_scaler(cmlp_network *net, column_scaler *scaler) {
 
 affine cmlp_scale_of(const cmlp_network *net, const column_scaler *scaler, size_t channel) {
     if (!scaler->is_active) return (affine){0, 1};
-    return (affine){scaler->exact_shift[channel], element(scaler->factor, net->config.dtype, channel)};
+    return (affine){scaler->exact_shift[channel],
+                    element(scaler->factor, net->config.dtype, channel)};
 }
 
 /* Keeps the list of shifted channels in order. */

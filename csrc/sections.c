@@ -21,7 +21,8 @@ void cmlp_move_settings(stream *s, cmlp_config *c, size_t *slots) {
     move_double(s, &c->clip_norm, FINITE);
     MOVE_INTEGER(s, cmlp_init, c->init, CMLP_INIT_HE);
     MOVE_INTEGER(s, cmlp_scale, c->scale, CMLP_SCALE_AUTO);
-    const uint64_t targets = move_word(s, c->scale_targets == CMLP_AUTO ? 2 : (uint64_t)c->scale_targets, 2);
+    const uint64_t targets =
+        move_word(s, c->scale_targets == CMLP_AUTO ? 2 : (uint64_t)c->scale_targets, 2);
     if (s->mode == LOADING) c->scale_targets = targets == 2 ? CMLP_AUTO : (int)targets;
     MOVE_INTEGER(s, uint64_t, c->scale_window, UINT64_MAX);
     MOVE_INTEGER(s, uint64_t, c->seed, UINT64_MAX);
@@ -36,8 +37,10 @@ void cmlp_move_layers(stream *s, cmlp_layer *layers, size_t count) {
         MOVE_INTEGER(s, size_t, layer->units, CMLP_MAX_UNITS);
         move_name(s, &layer->activation);
         move_double(s, &layer->dropout, FINITE);
-        for (size_t axis = 0; axis < 2; axis++) MOVE_INTEGER(s, size_t, layer->kernel[axis], SIZE_MAX);
-        for (size_t axis = 0; axis < 2; axis++) MOVE_INTEGER(s, size_t, layer->stride[axis], SIZE_MAX);
+        for (size_t axis = 0; axis < 2; axis++)
+            MOVE_INTEGER(s, size_t, layer->kernel[axis], SIZE_MAX);
+        for (size_t axis = 0; axis < 2; axis++)
+            MOVE_INTEGER(s, size_t, layer->stride[axis], SIZE_MAX);
         MOVE_INTEGER(s, bool, layer->same_padding, 1);
         MOVE_INTEGER(s, size_t, layer->parameters, CMLP_MAX_UNITS);
     }
@@ -77,7 +80,8 @@ void cmlp_move_slot(stream *s, const cmlp_network *net, matrix *m, size_t slot,
     cmlp_move_reals(s, (char *)m->biases + offset, m->units, bytes, within);
     for (size_t i = 0, run = m->by_unit ? 1 : m->units; i < m->inputs; i++)
         for (size_t j = 0; j < m->units; j += run)
-            cmlp_move_reals(s, (char *)m->weights + offset + weight_index(m, i, j) * bytes, run, bytes, within);
+            cmlp_move_reals(s, (char *)m->weights + offset + weight_index(m, i, j) * bytes, run,
+                            bytes, within);
 }
 
 static void save_current_weights(stream *s, const cmlp_network *net, const matrix *m) {
@@ -119,17 +123,20 @@ void cmlp_move_backlog(stream *s, const cmlp_network *net, matrix *m, uint32_t c
         cmlp_move_reals(s, has_arrays ? (char *)m->backlog.x + k * m->backlog.stride * bytes : NULL,
                         m->inputs, bytes, (bounds){-limit, limit});
     for (size_t k = 0; k < count; k++)
-        cmlp_move_reals(s, has_arrays ? (char *)m->backlog.d + k * m->width * bytes : NULL, m->units,
-                        bytes, (bounds){-limit, limit});
+        cmlp_move_reals(s, has_arrays ? (char *)m->backlog.d + k * m->width * bytes : NULL,
+                        m->units, bytes, (bounds){-limit, limit});
 }
 
 /* Lines that lag are saved as they are too: catching up would change the rounding of the run. */
-static void move_lag(stream *s, cmlp_network *net, matrix *m, double rate, const cmlp_config *tuning) {
+static void move_lag(stream *s, cmlp_network *net, matrix *m, double rate,
+                     const cmlp_config *tuning) {
     const bool may_lag = cmlp_may_lag(net, m, rate, tuning->weight_decay);
     const uint32_t clock = (uint32_t)move_word(s, m->clock, may_lag ? CLOCK_LIMIT - 2 : 0),
-                   waiting = (uint32_t)move_word(s, m->backlog.count, m->may_defer ? BACKLOG_STEPS - 1 : 0);
+                   waiting = (uint32_t)move_word(s, m->backlog.count,
+                                                 m->may_defer ? BACKLOG_STEPS - 1 : 0);
     s->malformed |= waiting && waiting != clock;
-    if (is_reading(s) && waiting && cmlp_allocate_backlog(net, m)) s->malformed = s->lacks_memory = true;
+    if (is_reading(s) && waiting && cmlp_allocate_backlog(net, m))
+        s->malformed = s->lacks_memory = true;
     if (s->malformed && is_reading(s)) return;
     if (s->mode == LOADING) {
         if (m->clock) memset(m->stamps, 0, m->lines * sizeof *m->stamps);
@@ -194,10 +201,13 @@ static size_t move_channel(stream *s, cmlp_network *net, column_scaler *scaler, 
     affine scale = cmlp_scale_of(net, scaler, channel);
     const bounds value = cmlp_statistic_bounds(net, STAT_mean);
     move_double(s, &scale.shift, value);
-    move_double(s, &scale.factor, (bounds){net->config.dtype == CMLP_FLOAT32 ? FLT_MIN : DBL_MIN, value.high / 2});
-    if (s->mode == LOADING && scaler->is_stepwise && !s->malformed) cmlp_set_scale(net, scaler, channel, scale);
+    move_double(s, &scale.factor,
+                (bounds){net->config.dtype == CMLP_FLOAT32 ? FLT_MIN : DBL_MIN, value.high / 2});
+    if (s->mode == LOADING && scaler->is_stepwise && !s->malformed)
+        cmlp_set_scale(net, scaler, channel, scale);
     for (size_t k = 0; k < STATS; k++)
-        move_double(s, scaler->statistics + k * scaler->capacity + channel, cmlp_statistic_bounds(net, k));
+        move_double(s, scaler->statistics + k * scaler->capacity + channel,
+                    cmlp_statistic_bounds(net, k));
     return channel;
 }
 
@@ -210,7 +220,8 @@ static void move_scaler(stream *s, cmlp_network *net, column_scaler *scaler) {
     MOVE_INTEGER(s, uint64_t, scaler->rows, UINT64_MAX);
     MOVE_INTEGER(s, uint64_t, scaler->alert, UINT64_MAX);
     size_t count = 0;
-    for (size_t c = 0; !is_reading(s) && c < scaler->channels; c++) count += !is_untouched(net, scaler, c);
+    for (size_t c = 0; !is_reading(s) && c < scaler->channels; c++)
+        count += !is_untouched(net, scaler, c);
     count = (size_t)move_word(s, count, scaler->channels);
     for (size_t next = 0; count-- && !(is_reading(s) && s->malformed);) {
         size_t channel = is_reading(s) ? 0 : next;

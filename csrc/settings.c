@@ -71,8 +71,8 @@ const cmlp_extension *cmlp_find_extension(const cmlp_host *host, const char *nam
 
 static bool is_well_formed(const cmlp_host *host, const cmlp_extension *e) {
     const bool named = e->name[0] && memchr(e->name, 0, CMLP_NAME_SIZE);
-    const int kinds = PROVIDES(e, activation) + PROVIDES(e, loss) + PROVIDES(e, optimizer) +
-                      PROVIDES(e, forward);
+    const int kinds =
+        PROVIDES(e, activation) + PROVIDES(e, loss) + PROVIDES(e, optimizer) + PROVIDES(e, forward);
     return named && !cmlp_is_builtin(e->name) && cmlp_find_extension(host, e->name) == e &&
            kinds == 1 && PROVIDES(e, activation) == PROVIDES(e, slope) &&
            PROVIDES(e, forward) == PROVIDES(e, backward) && e->slots <= CMLP_MAX_SLOTS;
@@ -90,7 +90,8 @@ static cmlp_status adopt_extensions(cmlp_network *net) {
     return CMLP_OK;
 }
 
-#define HAS_ANY(f) ((f).activation || (f).slope || (f).loss || (f).optimizer || (f).forward || (f).backward)
+#define HAS_ANY(f) \
+    ((f).activation || (f).slope || (f).loss || (f).optimizer || (f).forward || (f).backward)
 
 /* Points `name` at the network's own copy of it. */
 static cmlp_status use_extension(cmlp_network *net, const cmlp_extension *extension,
@@ -98,7 +99,8 @@ static cmlp_status use_extension(cmlp_network *net, const cmlp_extension *extens
     *name = extension->name;
     net->has_extension = true;
     const cmlp_type dtype = net->config.dtype;
-    const bool has_other_type = dtype == CMLP_FLOAT32 ? HAS_ANY(extension->f64) : HAS_ANY(extension->f32);
+    const bool has_other_type =
+        dtype == CMLP_FLOAT32 ? HAS_ANY(extension->f64) : HAS_ANY(extension->f32);
     return extension->dtype == dtype && !has_other_type ? CMLP_OK : CMLP_BAD_EXTENSION;
 }
 
@@ -142,7 +144,8 @@ static cmlp_status adopt_loss(cmlp_network *net) {
     net->custom_loss = cmlp_find_extension(&net->config.host, *name);
     if (net->custom_loss && PROVIDES(net->custom_loss, loss))
         return use_extension(net, net->custom_loss, name);
-    net->loss = *name ? find_name(*name, cmlp_builtin_loss) : default_loss(net->engine->losses, output);
+    net->loss =
+        *name ? find_name(*name, cmlp_builtin_loss) : default_loss(net->engine->losses, output);
     if (net->loss < 0) return CMLP_BAD_LOSS;
     const loss_info *loss = &net->engine->losses[net->loss];
     *name = loss->name;
@@ -189,10 +192,12 @@ static cmlp_status adopt_scalers(cmlp_network *net) {
     const network_layer *first = first_weighted_layer(net), *last = last_layer(net);
     bool foldable = true;
     for (const network_layer *layer = net->layers; layer <= first; layer++)
-        foldable &= !layer->extension && (layer == first || (layer->traits & IDENTITY && !layer->drops));
+        foldable &=
+            !layer->extension && (layer == first || (layer->traits & IDENTITY && !layer->drops));
 
     column_scaler *inputs = &net->input_scaler, *targets = &net->target_scaler;
-    inputs->kind = c->scale != CMLP_SCALE_AUTO || (automatic && foldable) ? c->scale : CMLP_SCALE_NONE;
+    inputs->kind =
+        c->scale != CMLP_SCALE_AUTO || (automatic && foldable) ? c->scale : CMLP_SCALE_NONE;
     inputs->is_stepwise = inputs->kind == CMLP_SCALE_AUTO;
     inputs->may_shift = !first->settings->same_padding;
     inputs->columns = inputs->channels = c->inputs;

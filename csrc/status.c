@@ -13,7 +13,8 @@ static const char *const messages[] = {
     [CMLP_BAD_SIZES] = "expected at least two sizes (inputs and outputs), each at least 1",
     [CMLP_TOO_LARGE] =
         "a network may have at most 1024 layers, 2^28 units in a layer and 2^31 parameters",
-    [CMLP_BAD_DTYPE] = "expected a dtype of float32 or, if this build has it, float64; bfloat16 needs float32, and typed results the network's own dtype",
+    [CMLP_BAD_DTYPE] = "expected a dtype of float32 or, if this build has it, float64; bfloat16 "
+                       "needs float32, and typed results the network's own dtype",
     [CMLP_BAD_ISA] = "expected CMLP_ISA to be baseline, avx2 or avx512",
     [CMLP_BAD_ACTIVATION] =
         "expected a built-in activation or an extension; softmax and exp are for the output only",
@@ -33,13 +34,14 @@ static const char *const messages[] = {
     [CMLP_BAD_INIT] = "expected init to be fan_in, glorot or he",
     [CMLP_BAD_SCALE] = "expected scale to be auto, minmax, maxabs or standard",
     [CMLP_BAD_SCALE_TARGETS] = "scale_targets needs a linear output",
-    [CMLP_BAD_SCALE_WINDOW] =
-        "expected a scale_window of at least 2, together with a scaler",
+    [CMLP_BAD_SCALE_WINDOW] = "expected a scale_window of at least 2, together with a scaler",
     [CMLP_BAD_EXTENSION] =
         "expected each extension to have the network's dtype, the functions of one kind, at most 8 "
         "slots, and a name of 1 to 31 bytes that no built-in or other extension has",
-    [CMLP_BAD_LAYER] = "expected each layer to be of a known kind, to have a kernel that fits its input and a stride of 1 with same padding, and the last to be dense",
-    [CMLP_NEEDS_DENSE] = "sparse input needs a dense first layer, and grow needs a flat input and a dense first layer to add inputs",
+    [CMLP_BAD_LAYER] = "expected each layer to be of a known kind, to have a kernel that fits its "
+                       "input and a stride of 1 with same padding, and the last to be dense",
+    [CMLP_NEEDS_DENSE] = "sparse input needs a dense first layer, and grow needs a flat input and "
+                         "a dense first layer to add inputs",
     [CMLP_UNLIKE_NETWORKS] = "expected networks with the same layers, activations and dtype",
 
     [CMLP_NO_ROWS] = "expected at least one sample",
@@ -52,8 +54,8 @@ static const char *const messages[] = {
                         "the stored values, and indices below the number of inputs",
     [CMLP_SPARSE_SHIFT] = "sparse input would become dense under the minmax or standard scale, "
                           "which shift it; use maxabs",
-    [CMLP_X_NOT_FINITE] =
-        "expected x to be finite in the network's dtype: drop or fill in NaN and infinity, or use missing=True for NaN",
+    [CMLP_X_NOT_FINITE] = "expected x to be finite in the network's dtype: drop or fill in NaN and "
+                          "infinity, or use missing=True for NaN",
     [CMLP_Y_NOT_FINITE] = "expected y to be finite in the network's dtype: drop NaN and infinity, "
                           "or fill them in and give them a sample_weight of 0",
     [CMLP_WEIGHT_NOT_FINITE] = "expected sample_weight to be finite in the network's dtype",

@@ -2,14 +2,16 @@
  *
  * A column keeps its shift and factor for as long as they leave it of ordinary size, so a step pays
  * only for applying them. Its statistics follow a sample of the rows, and every row for a while
- * after a surprise. When they call for a new scale, the weights beside the scaler are changed so that
- * the network computes what it did, unless what it computed meant nothing; see keeps_function. */
+ * after a surprise. When they call for a new scale, the weights beside the scaler are changed so
+ * that the network computes what it did, unless what it computed meant nothing; see keeps_function.
+ */
 #include "network.h"
 
-#define USUAL_WINDOW 256    /* observed values */
-#define TOLERATED_RATIO 2.0 /* between a scaled column's spread and 1 */
+#define USUAL_WINDOW 256     /* observed values */
+#define TOLERATED_RATIO 2.0  /* between a scaled column's spread and 1 */
 #define TOLERATED_OFFSET 0.5 /* of its mean from 0, in spreads; twice that once it is scaled */
-#define FARTHEST_CENTRED 8  /* no value seen is scaled beyond this, or in a column with zeros ... */
+#define FARTHEST_CENTRED 8   /* no value seen is scaled beyond this, or in a column with zeros ... \
+                              */
 #define FARTHEST_UNCENTRED 4
 #define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
 #define YOUNG 32                  /* values, which say little yet */
@@ -59,8 +61,9 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
                  offset = fabs(s.mean - present.shift);
     const bool varies = spread > 1e-13 * fabs(s.mean);
     if (job->is_target && !varies)
-        return offset * present.factor <= TOLERATED_RATIO && !is_named ? present
-                                                                       : (affine){s.mean, present.factor};
+        return offset * present.factor <= TOLERATED_RATIO && !is_named
+                   ? present
+                   : (affine){s.mean, present.factor};
     if (varies && may_centre(job, channel, s)) {
         const affine standard = {s.mean, 1 / usable_spread(spread, dtype)};
         if (is_named && (job->task == COLLECTING || s.count < YOUNG)) return standard;
@@ -75,14 +78,15 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
 
 /* Whether a change of scale is to be undone in the weights. Initial weights are drawn for scaled
  * data, so at first it is not, unless they are the user's own. Nor is it for an input that has
- * jumped, where undoing it would take huge weights: the column has most likely changed its units. */
+ * jumped, where undoing it would take huge weights: the column has most likely changed its units.
+ */
 static bool keeps_function(const scaler_job *job, size_t channel, affine from, affine to,
                            bool has_learned) {
     const column_scaler *scaler = job->scaler;
     const double count = statistics_of(scaler, channel).count;
     if (job->is_target) return scaler->keeps_function || has_learned;
-    const bool is_first_sight = job->task == COLLECTING ? !has_learned
-                                                        : count < YOUNG && *since_of(scaler, channel) <= 0;
+    const bool is_first_sight =
+        job->task == COLLECTING ? !has_learned : count < YOUNG && *since_of(scaler, channel) <= 0;
     if (scaler->keeps_function && is_first_sight) return true;
     return has_learned && (count >= YOUNG || job->task == COLLECTING) &&
            from.factor <= LARGEST_UNDONE_GROWTH * to.factor &&
@@ -136,7 +140,8 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
         *since += job->task != MENDING; /* as if the row had not come */
         return;
     }
-    job->how.spans_zero = !counts_zeros && !may_centre(job, channel, statistics_of(scaler, channel));
+    job->how.spans_zero =
+        !counts_zeros && !may_centre(job, channel, statistics_of(scaler, channel));
     const column_statistics old = statistics_of(scaler, channel), now = observe(old, x, job->how);
     if (!(now.variance <= DBL_MAX)) return;
     store_statistics(scaler->statistics, scaler->capacity, channel, now);
@@ -181,16 +186,20 @@ static void observe_row(scaler_job *job, size_t position) {
 static scaler_job start_job(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows) {
     const bool is_target = scaler == &net->target_scaler;
     const double unstated = scaler->kind == CMLP_SCALE_AUTO ? USUAL_WINDOW : INFINITY;
-    return (scaler_job){net, scaler, rows, is_target,
-                        {.window = net->config.scale_window ? (double)net->config.scale_window : unstated,
-                         .rows = 1,
-                         .restart_age = is_target ? EARLY_COUNT : INFINITY,
-                         .tolerance = WILD_DISTANCE},
-                        FOLLOWING};
+    return (scaler_job){
+        net,
+        scaler,
+        rows,
+        is_target,
+        {.window = net->config.scale_window ? (double)net->config.scale_window : unstated,
+         .rows = 1,
+         .restart_age = is_target ? EARLY_COUNT : INFINITY,
+         .tolerance = WILD_DISTANCE},
+        FOLLOWING};
 }
 
-/* In an epoch the data has been seen as a whole. Only columns that were too rare to be judged by the
- * rows that were looked at may still need another scale. */
+/* In an epoch the data has been seen as a whole. Only columns that were too rare to be judged by
+ * the rows that were looked at may still need another scale. */
 static void mend_rare_columns(scaler_job *job) {
     job->task = MENDING, job->how.tolerance = INFINITY;
     for (size_t k = 0; k < job->rows->count; k++) observe_row(job, job->rows->first + k);
@@ -208,7 +217,9 @@ void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_row
         return;
     }
     const bool sees_all = scaler->kind != CMLP_SCALE_AUTO || net->config.scale_window;
-    const uint64_t least = sees_all ? rows->count + 1 : outlying ? rows->count + ROWS_AFTER_OUTLIER : 0;
+    const uint64_t least = sees_all   ? rows->count + 1
+                           : outlying ? rows->count + ROWS_AFTER_OUTLIER
+                                      : 0;
     if (scaler->alert < least) scaler->alert = least;
     for (size_t k = 0; k < rows->count; k++) {
         if (!scaler->alert && !is_sampled(net->samples + k)) continue;
@@ -242,7 +253,8 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
     }
     scaler->rows = 0;
     const bool is_dense_input = !job.is_target && !rows->data->x.starts;
-    const size_t most = is_dense_input ? FEWEST_REFIT_ROWS + MOST_REFIT_VALUES / scaler->columns : SIZE_MAX,
+    const size_t most = is_dense_input ? FEWEST_REFIT_ROWS + MOST_REFIT_VALUES / scaler->columns
+                                       : SIZE_MAX,
                  step = scrambling_step(rows->count);
     for (size_t k = 0, at = 0; k < rows->count && k < most; k++, at = (at + step) % rows->count)
         observe_row(&job, rows->first + at);

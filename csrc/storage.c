@@ -8,7 +8,8 @@
 
 static size_t vectors_for(size_t n) { return (n + WIDEST_VECTOR - 1) / WIDEST_VECTOR; }
 
-/* Whichever layout has less padding. The first layer's inputs may be sparse, so it has no choice. */
+/* Whichever layout has less padding. The first layer's inputs may be sparse, so it has no choice.
+ */
 static bool suits_by_unit(const cmlp_network *net, const network_layer *layer, size_t inputs,
                           size_t units) {
     return layer != net->layers && layer->kind == DENSE_KIND && units <= MOST_UNITS_BY_UNIT &&
@@ -23,8 +24,9 @@ cmlp_status cmlp_make_room_for_sums(cmlp_network *net, network_layer *layer, siz
     roomy.input_room = room_for(whole_vectors(net, inputs), old->input_room);
     roomy.unit_room = room_for(whole_vectors(net, units), old->unit_room);
     const size_t recent = layer == last_layer(net) ? roomy.unit_room : 0;
-    roomy.totals = cmlp_allocate(&net->config.host,
-                                 ((uint64_t)totals + roomy.unit_room + recent + roomy.input_room) * bytes);
+    roomy.totals =
+        cmlp_allocate(&net->config.host,
+                      ((uint64_t)totals + roomy.unit_room + recent + roomy.input_room) * bytes);
     if (!roomy.totals) return CMLP_OUT_OF_MEMORY;
     roomy.by_unit = (char *)roomy.totals + totals * bytes;
     roomy.recent = (char *)roomy.by_unit + roomy.unit_room * bytes;
@@ -61,7 +63,8 @@ static void count_sizes(cmlp_network *net) {
 cmlp_status cmlp_arrange_storage(cmlp_network *net) {
     FOR_EACH_LAYER(layer, net) {
         const matrix *m = &layer->parameters;
-        TRY(make_room(net, layer, m->inputs, m->units, suits_by_unit(net, layer, m->inputs, m->units)));
+        TRY(make_room(net, layer, m->inputs, m->units,
+                      suits_by_unit(net, layer, m->inputs, m->units)));
     }
     return CMLP_OK;
 }
@@ -108,7 +111,8 @@ static cmlp_status check_grown_sizes(cmlp_network *net, size_t inputs, size_t ou
     return status;
 }
 
-static void resize_dense_layer(cmlp_network *net, network_layer *layer, size_t inputs, size_t units) {
+static void resize_dense_layer(cmlp_network *net, network_layer *layer, size_t inputs,
+                               size_t units) {
     cmlp_resize_matrix(net, &layer->parameters, inputs, units);
     if (inputs != layer->inputs) layer->inputs = layer->in.channels = inputs;
     layer->outputs = layer->settings->units = units;
@@ -125,7 +129,8 @@ cmlp_status cmlp_grow(cmlp_network *net, size_t more_inputs, size_t more_outputs
     TRY(cmlp_make_room_in_scaler(net, &net->input_scaler, inputs));
     TRY(cmlp_make_room_in_scaler(net, &net->target_scaler, outputs));
     if (more_inputs) TRY(make_room(net, first, inputs, first->outputs, false));
-    TRY(make_room(net, last, last->inputs, outputs, suits_by_unit(net, last, last->inputs, outputs)));
+    TRY(make_room(net, last, last->inputs, outputs,
+                  suits_by_unit(net, last, last->inputs, outputs)));
 
     if (more_inputs) resize_dense_layer(net, first, inputs, first->outputs);
     resize_dense_layer(net, last, last->inputs, outputs);

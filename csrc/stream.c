@@ -13,7 +13,8 @@ static const unsigned char *move_array(stream *s, void *values, size_t count, si
 
 void cmlp_move_reals(stream *s, void *values, size_t count, size_t size, bounds within) {
     const unsigned char *bytes = move_array(s, values, count, size);
-    const float low = (float)greater(within.low, -FLT_MAX), high = (float)lesser(within.high, FLT_MAX);
+    const float low = (float)greater(within.low, -FLT_MAX),
+                high = (float)lesser(within.high, FLT_MAX);
     int flaws = 0;
     for (size_t i = 0; bytes && size == sizeof(float) && i < count; i++) {
         float value;

@@ -18,7 +18,8 @@ static double scale_weight(const cmlp_network *net, matrix *m, size_t at, double
     const double weight = element(m->weights, dtype, at);
     set_bounded(net, m->weights, at, weight * ratio);
     if (net->optimizer <= ADAPTIVE_SGD && m->slots)
-        set_bounded(net, m->weights, m->slot_size + at, element(m->weights, dtype, m->slot_size + at) * ratio);
+        set_bounded(net, m->weights, m->slot_size + at,
+                    element(m->weights, dtype, m->slot_size + at) * ratio);
     return weight;
 }
 
@@ -28,7 +29,8 @@ static void note_change(cmlp_network *net, matrix *m) {
 }
 
 /* Idle steps are linear, so a line that lags can be multiplied as it is. */
-void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from, affine to) {
+void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from,
+                        affine to) {
     matrix *m = &first_weighted_layer(net)->parameters;
     const double ratio = from.factor / to.factor, offset = (to.shift - from.shift) * from.factor;
     if (m->backlog.count || offset != 0) cmlp_settle(net, m);
@@ -43,7 +45,8 @@ void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affi
 
 void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to) {
     matrix *m = &last_layer(net)->parameters;
-    const double ratio = to.factor / from.factor, bias = element(m->biases, net->config.dtype, output);
+    const double ratio = to.factor / from.factor,
+                 bias = element(m->biases, net->config.dtype, output);
     if (m->backlog.count) cmlp_settle(net, m);
     for (size_t i = 0; ratio != 1 && i < m->inputs; i++)
         scale_weight(net, m, weight_index(m, i, output), ratio);
@@ -60,7 +63,8 @@ bool cmlp_hides_scaling(const cmlp_network *net) {
 }
 
 static const column_scaler *scaler_below(const cmlp_network *net, const network_layer *layer) {
-    return layer == first_weighted_layer(net) && is_hidden(&net->input_scaler) ? &net->input_scaler : NULL;
+    return layer == first_weighted_layer(net) && is_hidden(&net->input_scaler) ? &net->input_scaler
+                                                                               : NULL;
 }
 
 static affine scale_above(const cmlp_network *net, const network_layer *layer, size_t unit) {
@@ -78,13 +82,15 @@ void cmlp_convert_unit(const cmlp_network *net, const network_layer *layer, size
     for (size_t i = 0, channel = 0, at = unit * n; i < n; i++, at++) {
         const affine in = below ? cmlp_scale_of(net, below, channel) : identity;
         const double given = element(from, from_type, at);
-        set_element(to, to_type, at, to_user ? given * in.factor / out.factor : given * out.factor / in.factor);
+        set_element(to, to_type, at,
+                    to_user ? given * in.factor / out.factor : given * out.factor / in.factor);
         folded += in.shift * (to_user ? element(to, to_type, at) : given);
         if (below && ++channel == below->channels) channel = 0;
     }
     const double bias = element(from, from_type, bias_at);
     set_element(to, to_type, bias_at,
-                to_user ? bias / out.factor + out.shift - folded : (bias - out.shift + folded) * out.factor);
+                to_user ? bias / out.factor + out.shift - folded
+                        : (bias - out.shift + folded) * out.factor);
 }
 
 void cmlp_gradient_to_user_units(const cmlp_network *net, void *flat) {
@@ -98,7 +104,8 @@ void cmlp_gradient_to_user_units(const cmlp_network *net, void *flat) {
                          by_bias = element(flat, dtype, start + n * units + j);
             for (size_t i = 0, at = start + j * n; (below || out != 1) && i < n; i++, at++) {
                 const affine in = below ? cmlp_scale_of(net, below, i % below->channels) : identity;
-                set_element(flat, dtype, at, out * (element(flat, dtype, at) / in.factor + by_bias * in.shift));
+                set_element(flat, dtype, at,
+                            out * (element(flat, dtype, at) / in.factor + by_bias * in.shift));
             }
             set_element(flat, dtype, start + n * units + j, out * by_bias);
         }

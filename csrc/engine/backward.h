@@ -59,7 +59,8 @@ static void write_input_gradients(const pass *p, real per_row, real *out, const 
     const column_scaler *scaler = &p->net->input_scaler;
     const size_t n = first->inputs;
     if (single && first->kind == DENSE_KIND)
-        matrix_pass_back_to_all(&first->parameters, &arrays->matrix, arrays->delta.at, arrays->dx.at);
+        matrix_pass_back_to_all(&first->parameters, &arrays->matrix, arrays->delta.at,
+                                arrays->dx.at);
     else
         backward_layer(p, 0, all_of(p, n, false));
     for (size_t r = p->row; r < p->row + p->rows; r++) {

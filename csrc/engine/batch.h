@@ -121,7 +121,8 @@ static void gradient_stage(void *context, size_t worker) {
         }
         kind_of(layer)->gradient(layer, &s->arrays, p.rows, run->adds, &p.worker->own);
         if (p.net->optimizer == ADAPTIVE_SGD && l % run->workers == worker)
-            s->batch_x_squares += sum_lanes(squares_in(s->arrays.x, all_of(&p, layer->inputs, false)));
+            s->batch_x_squares +=
+                sum_lanes(squares_in(s->arrays.x, all_of(&p, layer->inputs, false)));
     }
 }
 

@@ -89,10 +89,11 @@ OUTLINE cmlp_status check_target_range(const cmlp_network *net, const request *c
         for (size_t i = 0; i < y->columns; total += values[i++])
             if ((values[i] < 0 || (probabilities && values[i] > 1)) &&
                 !is_placeholder(call->data, row, i))
-                return fail(call->workspace, probabilities ? CMLP_BAD_PROBABILITY : CMLP_NEGATIVE_COUNT,
-                            row, i, values[i]);
-        if (last_layer(net)->traits & JOINT &&
-            (total < (real)(1 - DISTRIBUTION_TOLERANCE) || total > (real)(1 + DISTRIBUTION_TOLERANCE)))
+                return fail(call->workspace,
+                            probabilities ? CMLP_BAD_PROBABILITY : CMLP_NEGATIVE_COUNT, row, i,
+                            values[i]);
+        if (last_layer(net)->traits & JOINT && (total < (real)(1 - DISTRIBUTION_TOLERANCE) ||
+                                                total > (real)(1 + DISTRIBUTION_TOLERANCE)))
             return fail(call->workspace, CMLP_BAD_DISTRIBUTION, row, 0, total);
     }
     return CMLP_OK;

@@ -6,7 +6,9 @@
 #include "../random.h"
 #include "read.h"
 
-INLINE real *corner_of(row_block block, region part) { return row_of(block, part.row) + part.column; }
+INLINE real *corner_of(row_block block, region part) {
+    return row_of(block, part.row) + part.column;
+}
 
 INLINE vec squares_in(row_block block, region part) {
     vec squares = splat(0);

@@ -48,7 +48,8 @@ OUTLINE real damp_outlying_target(const pass *p, const real *y, const real *weig
     vec peaks = splat(0);
     for (size_t i = 0; i < n; i += LANES) {
         vec size = vabs(load(y + i)); /* a target of weight 0 is only a placeholder */
-        peaks = vmax(peaks, weight ? choose(MASK(load(weight + i) != splat(0)), size, splat(0)) : size);
+        peaks =
+            vmax(peaks, weight ? choose(MASK(load(weight + i) != splat(0)), size, splat(0)) : size);
     }
     const real share = share_within_limit(peaks);
     p->worker->outlying_target |= share < 1;
@@ -105,8 +106,7 @@ INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_p
                        load(row_of(p->s->target, r) + i)};
     const column_scaler *scaler = &net->target_scaler;
     const vec unit = scaler->is_active ? 1 / load((const real *)scaler->factor + i) : splat(1);
-    if (!is_plain && p->targets != TARGETS)
-        return (with_slope){splat(0), o.y * o.slope * unit};
+    if (!is_plain && p->targets != TARGETS) return (with_slope){splat(0), o.y * o.slope * unit};
     if (!is_plain && net->custom_loss)
         return (with_slope){load(row_of(p->s->spare, r) + i),
                             o.a * o.slope * (hides_target_scale(net) ? unit : splat(1))};
@@ -114,7 +114,8 @@ INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_p
     const with_slope scaled = loss_term(net->loss, o);
     if (!hides_target_scale(net)) return scaled;
     /* Training follows the scaled errors, so that each output counts alike in any units. */
-    const with_slope seen = loss_term(net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0)});
+    const with_slope seen =
+        loss_term(net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0)});
     return (with_slope){seen.value, p->purpose == TRAINING ? scaled.slope : seen.slope};
 }
 
@@ -129,7 +130,8 @@ INLINE vec score_row(const pass *p, size_t r, real per_row, const bool is_plain)
     vec loss = splat(0), squares = splat(0);
     for (size_t i = 0; i < n; i += LANES) {
         with_slope term = output_term(p, r, i, is_plain);
-        if (weight) term = (with_slope){term.value * load(weight + i), term.slope * load(weight + i)};
+        if (weight)
+            term = (with_slope){term.value * load(weight + i), term.slope * load(weight + i)};
         const vec d = keep_first(term.slope * factor, n - i, 0);
         loss += keep_first(term.value, n - i, 0);
         store(delta + i, d);

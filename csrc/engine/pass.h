@@ -45,7 +45,9 @@ INLINE region all_of(const pass *p, size_t columns, const bool single) {
 }
 
 /* The data's row that is row r of the scratch arrays. */
-INLINE size_t data_row(const pass *p, size_t r) { return row_at(p->data, p->position + r - p->row); }
+INLINE size_t data_row(const pass *p, size_t r) {
+    return row_at(p->data, p->position + r - p->row);
+}
 
 INLINE bool is_sparse(const cmlp_data *data) { return data->x.starts; }
 

@@ -33,12 +33,12 @@ OUTLINE void convert_row(real *to, const cmlp_matrix *m, size_t row, const doubl
         convert_doubles(to, (const double *)from, m->columns, shift);
         return;
     }
-#define AS_CONVERT_CASE(tag, T)                                                                    \
-    case tag:                                                                                      \
-        if (shift)                                                                                 \
-            convert_as(to, from, m->column_stride, m->columns, shift, tag, 0);                     \
-        else                                                                                       \
-            convert_as(to, from, m->column_stride, m->columns, NULL, tag, sizeof(T));              \
+#define AS_CONVERT_CASE(tag, T)                                                       \
+    case tag:                                                                         \
+        if (shift)                                                                    \
+            convert_as(to, from, m->column_stride, m->columns, shift, tag, 0);        \
+        else                                                                          \
+            convert_as(to, from, m->column_stride, m->columns, NULL, tag, sizeof(T)); \
         break;
     store(to + padded(m->columns) - LANES, splat(0));
     switch (m->type) { ELEMENT_TYPES(AS_CONVERT_CASE) }
@@ -161,8 +161,9 @@ INLINE real scale_entry(const column_scaler *scaler, entry e) {
 OUTLINE const sparse_vector *read_sparse_inputs(const pass *p, size_t r) {
     const column_scaler *scaler = &p->net->input_scaler;
     const entry *entries = p->worker->entries;
-    const size_t stored = cmlp_read_entries(p->worker->entries, p->s->plan.nonzeros - scaler->shifted_count,
-                                            &p->data->x, data_row(p, r));
+    const size_t stored =
+        cmlp_read_entries(p->worker->entries, p->s->plan.nonzeros - scaler->shifted_count,
+                          &p->data->x, data_row(p, r));
     sparse_vector *x = &p->worker->sparse;
     size_t count = 0;
     for (; count < stored; count++) {

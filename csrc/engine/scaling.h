@@ -104,11 +104,11 @@ OUTLINE void read_raw_row(double *restrict to, const cmlp_matrix *m, size_t row)
     const char *restrict from = row_address(m, row);
     const size_t n = m->columns;
     const ptrdiff_t step = m->column_stride;
-#define AS_RAW_CASE(tag, T)                                                                    \
-    case tag:                                                                                  \
-        if (step == sizeof(T))                                                                 \
-            for (size_t i = 0; i < n; i++) to[i] = element(from, tag, i);                      \
-        else                                                                                   \
+#define AS_RAW_CASE(tag, T)                                                                     \
+    case tag:                                                                                   \
+        if (step == sizeof(T))                                                                  \
+            for (size_t i = 0; i < n; i++) to[i] = element(from, tag, i);                       \
+        else                                                                                    \
             for (size_t i = 0; i < n; i++) to[i] = element(from + (ptrdiff_t)i * step, tag, 0); \
         break;
     for (size_t i = 0; i < LANES; i++) to[padded(n) - 1 - i] = 0;
@@ -123,7 +123,8 @@ static cmlp_status run_task(const cmlp_network *net, const request *call, scaler
     const bool inputs = task->scaler != &net->target_scaler;
     const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
     const size_t columns = padded(m->columns);
-    if (!m->starts && task->action != OBSERVE) return act_on_columns(task, 0, columns, NULL), CMLP_OK;
+    if (!m->starts && task->action != OBSERVE)
+        return act_on_columns(task, 0, columns, NULL), CMLP_OK;
     for (size_t position = first; position < first + rows; position++) {
         const size_t row = row_at(call->data, position);
         entry *entries = s->workers->entries;
@@ -145,7 +146,8 @@ static cmlp_status run_task(const cmlp_network *net, const request *call, scaler
 
 INLINE scaler_rows rows_for_scaler(const request *call, size_t first, size_t count) {
     const scratch *s = call->workspace->scratch;
-    return (scaler_rows){call->data, first, count, s->workers->entries, s->plan.nonzeros, call->in_epoch};
+    return (scaler_rows){call->data,       first,         count, s->workers->entries,
+                         s->plan.nonzeros, call->in_epoch};
 }
 
 /* Whether a scaler takes in a call's rows. Automatic scaling is part of the weights beside it, and
@@ -197,7 +199,8 @@ static cmlp_status fit_named_scaler(cmlp_network *net, const request *call, colu
     task.action = OBSERVE, task.how.restart_age = EARLY_COUNT;
     TRY(run_task(net, call, &task, 0, call->rows));
     if (task.doubted) {
-        task.fences = memcpy(task.backup, scaler->statistics, STATS * scaler->capacity * sizeof(double));
+        task.fences =
+            memcpy(task.backup, scaler->statistics, STATS * scaler->capacity * sizeof(double));
         task.how.tolerance = INFINITY, task.how.restart_age = -1;
         cmlp_empty_scaler(net, scaler);
         TRY(run_task(net, call, &task, 0, call->rows));
@@ -215,7 +218,8 @@ static cmlp_status fit_scalers(cmlp_network *net, request *call) {
         const bool again = scalers[i]->kind == CMLP_SCALE_AUTO && !call->in_epoch;
         fills[i] = is_learning(net, call, scalers[i]) && (again || scalers[i]->state == CMLP_EMPTY);
         cmlp_status status = fills[i] && !scalers[i]->is_stepwise
-                                 ? fit_named_scaler(net, call, scalers[i]) : CMLP_OK;
+                                 ? fit_named_scaler(net, call, scalers[i])
+                                 : CMLP_OK;
         for (size_t k = 0; status && k <= i; k++)
             if (fills[k] && !scalers[k]->is_stepwise) cmlp_empty_scaler(net, scalers[k]);
         TRY(status);

@@ -46,9 +46,9 @@ typedef struct {
     worker_scratch *workers;
 
     /* For each row. Sums are kept by row, so that their total does not depend on the workers. */
-    vec *losses;   /* its lanes add up to the loss, but for log(totals) */
-    real *totals;  /* what a softmax was divided by */
-    real *damping; /* what an outlier's gradient is multiplied by */
+    vec *losses;                     /* its lanes add up to the loss, but for log(totals) */
+    real *totals;                    /* what a softmax was divided by */
+    real *damping;                   /* what an outlier's gradient is multiplied by */
     row_block target, weight, spare; /* shaped like the outputs */
 
     real *flat;
@@ -83,8 +83,8 @@ static row_block carve_rows(carver *from, size_t rows, size_t stride) {
     return (row_block){carve_reals(from, (uint64_t)rows * stride), stride};
 }
 
-/* Images are read and written a vector past their end. Long rows are an odd number of vectors apart,
- * to spread over the cache's sets. */
+/* Images are read and written a vector past their end. Long rows are an odd number of vectors
+ * apart, to spread over the cache's sets. */
 static size_t row_stride(const cmlp_network *net, size_t n) {
     const size_t stride = padded(n) + (net->is_all_dense ? 0 : LANES);
     return stride > 8 * LANES ? stride | LANES : stride;
@@ -175,7 +175,8 @@ static void lay_out(carver *from, const cmlp_network *net, plan p) {
     s.weight = carve_rows(from, p.rows, output_stride);
     s.spare = carve_rows(from, net->custom_loss ? p.rows : 0, output_stride);
 
-    const size_t stride = row_stride(net, larger(net->config.inputs, net->layers->parameters.capacity));
+    const size_t stride =
+        row_stride(net, larger(net->config.inputs, net->layers->parameters.capacity));
     row_block x = carve_rows(from, p.parts & DENSE_INPUT ? p.rows : 0, stride),
               dx = carve_rows(from, p.parts & INPUT_GRADIENT ? p.rows : 0, stride);
     for (size_t l = 0; l < net->depth; l++) {

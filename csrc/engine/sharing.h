@@ -14,7 +14,8 @@
 INLINE size_t row_cost(const cmlp_network *net, const cmlp_data *data) {
     const cmlp_matrix *x = &data->x;
     if (!x->starts) return net->work;
-    return net->work - (x->columns - smaller(x->columns, x->stored / x->rows)) * net->layers->outputs;
+    return net->work -
+           (x->columns - smaller(x->columns, x->stored / x->rows)) * net->layers->outputs;
 }
 
 /* Depends on the network's sizes alone, since it decides how sums are rounded. */
@@ -22,8 +23,10 @@ static size_t chunk_rows(const cmlp_network *net, bool sparse) {
     size_t reals = sparse ? 0 : net->config.inputs;
     const size_t work = net->work - (net->config.inputs - reals) * net->layers->outputs;
     FOR_EACH_LAYER(layer, net) reals += 3 * padded(layer->outputs);
-    size_t rows = smaller(MOST_CHUNK_ROWS, smaller(MOST_CHUNK_WORK / work, MOST_CHUNK_REALS / reals));
-    if (!net->is_all_dense) rows = smaller(rows, larger(FEWEST_IMAGE_ROWS, MOST_IMAGE_REALS / reals));
+    size_t rows =
+        smaller(MOST_CHUNK_ROWS, smaller(MOST_CHUNK_WORK / work, MOST_CHUNK_REALS / reals));
+    if (!net->is_all_dense)
+        rows = smaller(rows, larger(FEWEST_IMAGE_ROWS, MOST_IMAGE_REALS / reals));
     return larger(2, rows);
 }
 
@@ -45,7 +48,8 @@ INLINE size_t as_available(const cmlp_network *net, uint64_t useful) {
 
 /* For rows that go their own ways, as in prediction. */
 static size_t workers_for_rows(const cmlp_network *net, const request *call) {
-    uint64_t useful = (uint64_t)row_cost(net, call->data) * call->rows / LANES / LEAST_WORK_PER_CALL;
+    uint64_t useful =
+        (uint64_t)row_cost(net, call->data) * call->rows / LANES / LEAST_WORK_PER_CALL;
     return as_available(net, smaller((size_t)useful, call->rows / LEAST_ROWS_PER_WORKER));
 }
 

@@ -12,7 +12,8 @@
 #define STEEPEST_SLOPE 1.1 /* of any built-in activation */
 
 INLINE bool gains_by_sweeping(const cmlp_network *net) {
-    if (LANES == 1 || net->parameters * (1 + net->slots) * sizeof(real) < LEAST_SWEPT_BYTES) return false;
+    if (LANES == 1 || net->parameters * (1 + net->slots) * sizeof(real) < LEAST_SWEPT_BYTES)
+        return false;
     bool large = false;
     for (const network_layer *layer = last_layer(net); layer > net->layers + net->frozen; layer--)
         large |= layer->parameters.slot_size * (1 + net->slots) * sizeof(real) >= LEAST_SWEPT_BYTES;

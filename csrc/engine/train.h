@@ -13,8 +13,8 @@ typedef struct {
     double limit; /* on the square of a gradient */
     column_scaler *learners[2];
     size_t learner_count;
-    bool prepares, always_prepares;       /* whether anything must be done before a step */
-    bool is_unusual;     /* whether anything but a built-in step on dense layers is asked */
+    bool prepares, always_prepares; /* whether anything must be done before a step */
+    bool is_unusual; /* whether anything but a built-in step on dense layers is asked */
     bool has_extra_risks, sweeps, looks_ahead;
     lookahead ahead;
 } trainer;
@@ -48,10 +48,12 @@ OUTLINE bool are_extras_safe(const trainer *t, double rows) {
         const matrix *m = &net->layers[l].parameters;
         if (m->units && net->layers[l].extension)
             safe &= matrix_gradient_squares(m, &t->run.chunk.s->layers[l].arrays.matrix) * rows *
-                        rows <= t->limit;
+                        rows <=
+                    t->limit;
         if (m->units && overshoots(net))
-            safe &= can_decay(&net->config, matrix_largest_weight(m) * greater(1, present_rate(net)),
-                              net->config.weight_decay);
+            safe &=
+                can_decay(&net->config, matrix_largest_weight(m) * greater(1, present_rate(net)),
+                          net->config.weight_decay);
     }
     return safe;
 }
@@ -84,8 +86,8 @@ INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bo
     finish_update(&u);
     forget_norms(net);
     if (t->is_unusual && (overshoots(net) || t->run.input_gradients))
-        FOR_EACH_LAYER(layer, net) if (layer == net->layers || overshoots(net))
-            matrix_settle(&layer->parameters);
+        FOR_EACH_LAYER(layer, net)
+        if (layer == net->layers || overshoots(net)) matrix_settle(&layer->parameters);
     return CMLP_OK;
 }
 
@@ -215,9 +217,9 @@ OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) 
 /* Most single samples are of no interest to a stepwise scaler. */
 INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
     const worker_scratch *w = t->run.chunk.worker;
-    return t->learner_count &&
-           (early || rows > 1 || w->outlying_input || w->outlying_target || is_sampled(t->net->samples) ||
-            t->learners[0]->alert || t->learners[t->learner_count - 1]->alert);
+    return t->learner_count && (early || rows > 1 || w->outlying_input || w->outlying_target ||
+                                is_sampled(t->net->samples) || t->learners[0]->alert ||
+                                t->learners[t->learner_count - 1]->alert);
 }
 
 INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
@@ -264,7 +266,8 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     enlist_learner(t, &net->target_scaler);
     t->looks_ahead = can_look_ahead(net, call);
     t->ahead = (lookahead){0, 0, 0};
-    t->always_prepares = (call->out && net->has_dropout) || t->looks_ahead || rows > 1 || !net->is_all_dense;
+    t->always_prepares =
+        (call->out && net->has_dropout) || t->looks_ahead || rows > 1 || !net->is_all_dense;
     t->prepares = t->always_prepares || any_learns_before_step(t);
 
     run->workspace = call->workspace, run->team = NULL;
@@ -294,23 +297,28 @@ OUTLINE void clear_notes(scratch *s) {
 static cmlp_status train(cmlp_network *net, request *call) {
     trainer t;
     TRY(start_training(&t, net, call));
-    const bool started_counts = last_layer(net)->traits & COUNT && !net->samples &&
-                                call->targets == TARGETS && net->optimizer != PLAIN_SGD &&
-                                net->optimizer != CUSTOM_OPTIMIZER &&
-                                cmlp_start_counts(net, call, call->in_epoch ? call->rows : smaller(call->batch_size, call->rows));
+    const bool started_counts =
+        last_layer(net)->traits & COUNT && !net->samples && call->targets == TARGETS &&
+        net->optimizer != PLAIN_SGD && net->optimizer != CUSTOM_OPTIMIZER &&
+        cmlp_start_counts(net, call,
+                          call->in_epoch ? call->rows : smaller(call->batch_size, call->rows));
     if (t.run.workers > 1) t.run.team = cmlp_start_team(&net->config.host, t.run.workers);
     cmlp_status status = CMLP_OK;
     for (size_t first = 0, rows; first < call->rows && !status; first += rows) {
         rows = smaller(call->batch_size, call->rows - first);
         if (first) status = pace(call->workspace, rows, 3 * net->work);
         if (!status) status = step(&t, first, rows);
-        if (status) fail(call->workspace, status, row_at(call->data, first), 0, 0);
-        else net->shown_rate = present_rate(net);
+        if (status)
+            fail(call->workspace, status, row_at(call->data, first), 0, 0);
+        else
+            net->shown_rate = present_rate(net);
     }
-    if (started_counts && !net->samples) fill(biases_of(&last_layer(net)->parameters), 0, last_layer(net)->outputs);
+    if (started_counts && !net->samples)
+        fill(biases_of(&last_layer(net)->parameters), 0, last_layer(net)->outputs);
     if (t.run.team) cmlp_stop_team(&net->config.host, t.run.team);
     if (status || (!t.learner_count && (net->input_scaler.kind || net->target_scaler.kind)))
         clear_notes(t.run.chunk.s);
-    call->loss = call->rows == 1 ? total_loss(t.run.loss) : total_loss(t.run.loss) / (double)call->rows;
+    call->loss =
+        call->rows == 1 ? total_loss(t.run.loss) : total_loss(t.run.loss) / (double)call->rows;
     return status;
 }

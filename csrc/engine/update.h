@@ -15,7 +15,8 @@ typedef struct {
     adaptive_pace pace;
 } update_plan;
 
-/* Adaptive SGD's rate is in the gradient that it hands on. Momentum then only spreads a step out. */
+/* Adaptive SGD's rate is in the gradient that it hands on. Momentum then only spreads a step out.
+ */
 static void prepare_sgd(cmlp_network *net) {
     const cmlp_config *config = &net->config;
     if (net->optimizer == ADAPTIVE_SGD)
@@ -71,7 +72,8 @@ INLINE layer_gradient start_gradient(const update_plan *u, const network_layer *
 }
 
 /* The inputs that a sparse first layer's update touches, or NULL for any other. */
-INLINE const line_set *listed_inputs(const update_plan *u, const layer_scratch *s, line_set *space) {
+INLINE const line_set *listed_inputs(const update_plan *u, const layer_scratch *s,
+                                     line_set *space) {
     const pass *p = &u->run->chunk;
     if (s != p->s->layers || !is_sparse(p->data)) return NULL;
     if (u->rows == 1) return &s->arrays.matrix.used;
@@ -80,7 +82,8 @@ INLINE const line_set *listed_inputs(const update_plan *u, const layer_scratch *
 }
 
 /* A layer's |x|^2 for each time that its matrix is used. */
-static real mean_x_squares(const update_plan *u, const network_layer *layer, const layer_scratch *s) {
+static real mean_x_squares(const update_plan *u, const network_layer *layer,
+                           const layer_scratch *s) {
     if (u->rows == 1 && layer->kind == DENSE_KIND) return sum_lanes(s->x_squares);
     return (real)s->batch_x_squares / (real)u->rows * (real)layer->parameters.inputs /
            (real)layer->inputs;
@@ -239,7 +242,8 @@ static void prepare_stage(void *context, size_t worker) {
 static void update_from_batch(update_plan *u) {
     const batch_run *run = u->run;
     if (u->net->config.clip_norm > 0) u->clip = clip_factor(run, false);
-    cmlp_run_job(u->net->optimizer == ADAPTIVE_SGD ? run->team : NULL, run->workers, prepare_stage, u);
+    cmlp_run_job(u->net->optimizer == ADAPTIVE_SGD ? run->team : NULL, run->workers, prepare_stage,
+                 u);
     cmlp_run_job(run->team, run->workers, update_stage, u);
 }
 

@@ -36,8 +36,8 @@ INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, 
 
 /* X(name, traits that it needs of the output, traits that it refuses). A loss that
  * needs a trait is the default for outputs that have it; otherwise the first is. */
-#define LOSSES(X)                          \
-    X(squared_error, 0, 0)          \
+#define LOSSES(X)                    \
+    X(squared_error, 0, 0)           \
     X(cross_entropy, PROBABILITY, 0) \
     X(absolute_error, 0, JOINT)      \
     X(huber, 0, JOINT)               \

@@ -39,10 +39,10 @@ INLINE void softmax_packed(real *a, real *z, real *totals, extent block, const s
         vec packed = splat(0);
         UNROLL
         for (size_t r = 0; r < together; r++)
-            packed = choose(MASK(lane / (real_bits)size == (real_bits)r),
-                            gather_lanes(load(a + (row + smaller(r, count - 1)) * block.stride),
-                                         first_of_row),
-                            packed);
+            packed = choose(
+                MASK(lane / (real_bits)size == (real_bits)r),
+                gather_lanes(load(a + (row + smaller(r, count - 1)) * block.stride), first_of_row),
+                packed);
         packed -= across(choose(is_used, packed, splat(-INFINITY)), size, true);
         vec power = choose(is_used, vexp_negative(packed), splat(0));
         vec total = across(power, size, false), share = power / total;

@@ -25,15 +25,17 @@ typedef uint64_t real_bits;
 /* INLINE functions take compile-time constants as arguments, and fold them as templates would. */
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
+#ifdef __clang__ /* which would take a count as a partial unrolling, before it knows the bounds */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
-#define ROLLED _Pragma("GCC unroll 1")
+#endif
 #define PREFETCH(address) __builtin_prefetch(address)
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* into L2 */
 #else
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
-#define ROLLED
 #define PREFETCH(address) ((void)(address))
 #define PREFETCH_FAR(address) ((void)(address))
 #endif

@@ -28,9 +28,10 @@ static bool conv_plan(network_layer *layer) {
     const cmlp_layer *settings = layer->settings;
     layer->out = (image_shape){conv_extent(settings, 0, layer->in.height),
                                conv_extent(settings, 1, layer->in.width), settings->units};
-    const double patch = (double)settings->kernel[0] * (double)settings->kernel[1] *
-                         (double)layer->in.channels;
-    if (!layer->out.height || !layer->out.width || patch > CMLP_MAX_UNITS / CONV_BLOCK) return false;
+    const double patch =
+        (double)settings->kernel[0] * (double)settings->kernel[1] * (double)layer->in.channels;
+    if (!layer->out.height || !layer->out.width || patch > CMLP_MAX_UNITS / CONV_BLOCK)
+        return false;
     layer->parameters.inputs = (size_t)patch;
     layer->parameters.units = settings->units;
     layer->work = layer->out.height * layer->out.width * matrix_size(&layer->parameters);
@@ -103,8 +104,9 @@ INLINE void move_kernel_row(const network_layer *layer, row_block patches, size_
             move_span(patch, pixels + offset, (size_t)span, direction);
             continue;
         }
-        const ptrdiff_t from = offset < 0 ? -offset : 0,
-                        to = !pixels ? 0 : offset + span > end ? end - offset : span;
+        const ptrdiff_t from = offset < 0 ? -offset : 0, to = !pixels               ? 0
+                                                              : offset + span > end ? end - offset
+                                                                                    : span;
         if (direction == TO_BLOCK && pixels) fill(patch, 0, (size_t)from);
         if (pixels) move_span(patch + from, pixels + offset + from, (size_t)(to - from), direction);
         if (direction == TO_BLOCK) fill(patch + to, 0, (size_t)(span - to));
@@ -119,8 +121,9 @@ INLINE void move_patches(conv_walk at, row_block images, const conv_direction di
                  before = settings->same_padding ? (settings->kernel[1] - 1) / 2 : 0;
     for (size_t done = 0, length; done < at.count; done += length, pass_run(&at, length)) {
         length = run_length(&at, at.count - done);
-        const ptrdiff_t offset = ((ptrdiff_t)(at.column * stride_along(settings, 1)) -
-                                  (ptrdiff_t)before) * (ptrdiff_t)channels;
+        const ptrdiff_t offset =
+            ((ptrdiff_t)(at.column * stride_along(settings, 1)) - (ptrdiff_t)before) *
+            (ptrdiff_t)channels;
         for (size_t k = 0; k < settings->kernel[0]; k++) {
             const size_t y = at.row * stride_along(settings, 0) + k - above; /* wraps if negative */
             real *pixels = y < layer->in.height
@@ -165,7 +168,8 @@ INLINE void move_outputs(conv_walk at, row_block images, const conv_direction di
 static void conv_forward(const network_layer *layer, const layer_arrays *arrays, region part,
                          layer_space *own) {
     const matrix *m = &layer->parameters;
-    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left; next_block(&walk)) {
+    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left;
+         next_block(&walk)) {
         gather_patches(&walk, arrays->x);
         matrix_multiply(m, &arrays->matrix, walk.patches, walk.outputs,
                         (region){0, walk.count, 0, m->units}, &own->matrix);
@@ -178,7 +182,8 @@ static void conv_backward(const network_layer *layer, const layer_arrays *arrays
     const matrix *m = &layer->parameters;
     for (size_t r = part.row; r < part.row + part.rows; r++)
         fill(row_of(arrays->dx, r), 0, layer->inputs);
-    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left; next_block(&walk)) {
+    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left;
+         next_block(&walk)) {
         move_outputs(walk, arrays->delta, TO_BLOCK);
         matrix_pass_back(m, &arrays->matrix, walk.outputs, walk.patches,
                          (region){0, walk.count, 0, m->inputs}, &own->matrix);

@@ -22,8 +22,8 @@ static void extension_forward(const network_layer *layer, const layer_arrays *ar
 }
 
 /* The user's function gives both results, so the one that is not wanted goes to spare memory. */
-INLINE void call_backward(const network_layer *layer, const layer_arrays *arrays, size_t r, real *dx,
-                          real *gradient) {
+INLINE void call_backward(const network_layer *layer, const layer_arrays *arrays, size_t r,
+                          real *dx, real *gradient) {
     CALL_EXTENSION(layer->extension, backward, row_of(arrays->x, r), arrays->matrix.current,
                    row_of(arrays->delta, r), dx, gradient, layer->inputs, layer->outputs);
 }

@@ -38,7 +38,7 @@ typedef struct {
 INLINE bool is_flat(image_shape shape) { return shape.height == 1 && shape.width == 1; }
 
 /* Calls one of an extension's functions, under whichever type it was given. */
-#define CALL_EXTENSION(extension, function, ...)                                     \
-    ((extension)->function                                                           \
-         ? (extension)->function(__VA_ARGS__, (extension)->state)                    \
+#define CALL_EXTENSION(extension, function, ...)                  \
+    ((extension)->function                                        \
+         ? (extension)->function(__VA_ARGS__, (extension)->state) \
          : (extension)->BY_PRECISION(f32, f64).function(__VA_ARGS__, (extension)->state))

@@ -21,8 +21,8 @@ typedef struct {
     size_t lanes;                       /* how many are channels */
 } pool_window;
 
-#define FOR_EACH_PIXEL(at, window)                                                   \
-    for (size_t row_ = 0; row_ < (window).height; row_++)                            \
+#define FOR_EACH_PIXEL(at, window)                                                           \
+    for (size_t row_ = 0; row_ < (window).height; row_++)                                    \
         for (size_t at = row_ * (window).down, end_ = at + (window).width * (window).across; \
              at < end_; at += (window).across)
 

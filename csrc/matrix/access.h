@@ -1,4 +1,5 @@
-/* Reading and writing a matrix from outside. The flat order is W (units, inputs) by rows, then b. */
+/* Reading and writing a matrix from outside. The flat order is W (units, inputs) by rows, then b.
+ */
 #pragma once
 
 #include "work.h"
@@ -6,7 +7,8 @@
 /* Part of one slot's lines as they stand now. `block` is laid out like the parameters, and lags
  * only if it is the matrix's own. */
 INLINE void read_lines(const matrix *m, const real *block, region part, row_block to) {
-    const bool is_weights = block == biases_of(m), is_velocity = block == biases_of(m) + m->slot_size;
+    const bool is_weights = block == biases_of(m),
+               is_velocity = block == biases_of(m) + m->slot_size;
     if (m->clock && (is_weights || is_velocity)) {
         read_current(m, part, is_weights ? to : (row_block){0}, is_weights ? (row_block){0} : to);
         return;
@@ -81,7 +83,8 @@ static void matrix_blend(matrix *m, const matrix *other, double share) {
     const size_t n = m->by_unit ? m->inputs : m->units;
     for (size_t line = 0; line < m->lines; line++) {
         real *own = weights_of(m) + line * m->stride, piece[PIECE];
-        if (!other->clock) blend_into(own, weights_of(other) + line * other->stride, (real)share, n);
+        if (!other->clock)
+            blend_into(own, weights_of(other) + line * other->stride, (real)share, n);
         for (size_t column = 0; other->clock && column < n; column += PIECE) {
             matrix_read_piece(other, line, column, smaller(PIECE, n - column), piece);
             blend_into(own + column, piece, (real)share, smaller(PIECE, n - column));
@@ -103,7 +106,8 @@ static void matrix_measure_norm(matrix *m) {
     const size_t size = m->lines * m->stride;
     m->norm = sqrt(sum_lanes(squares_of(weights_of(m), size)));
     if (m->slots)
-        m->norm += sgd_of(m)->reach * sqrt(sum_lanes(squares_of(weights_of(m) + m->slot_size, size)));
+        m->norm +=
+            sgd_of(m)->reach * sqrt(sum_lanes(squares_of(weights_of(m) + m->slot_size, size)));
 }
 
 /* Copies one block to or from an array without padding, in the order in which it is stored. Returns

@@ -11,7 +11,8 @@
  * While gradients wait, W and V stand still. So if the coming samples are known, their x W and x V
  * are matrix products, which fetch each weight once for them all, and give the same bits.
  *
- * On 784-128-10 the backlog makes online steps GAIN_BACKLOG faster, and looking ahead GAIN_AHEAD. */
+ * On 784-128-10 the backlog makes online steps GAIN_BACKLOG faster, and looking ahead GAIN_AHEAD.
+ */
 #pragma once
 
 #include "../kernels/skipping.h"

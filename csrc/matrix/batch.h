@@ -25,7 +25,8 @@ static void multiply_by_lines(const matrix *m, const matrix_work *work, bool tra
                  .a = row_of(in, part.row),
                  .a_stride = in.stride,
                  .a_step = 1,
-                 .b = work->current + weights_offset(m) + part.column * (transposed ? m->stride : 1),
+                 .b =
+                     work->current + weights_offset(m) + part.column * (transposed ? m->stride : 1),
                  .b_stride = m->stride,
                  .start = start ? start + part.column : NULL,
                  .c = row_of(out, part.row) + part.column,

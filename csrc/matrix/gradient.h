@@ -108,9 +108,9 @@ static void step_stored_lines(const line_set *lines, real *g, const real *by_lin
     }
 }
 
-/* Multiplies each weight by keep / (1 + decay * its input's and its unit's scales), and likewise the
- * biases. Inputs whose scale is 0 are left alone; the others' lines have just been stepped. `listed`
- * are the only inputs that have a scale, or NULL. */
+/* Multiplies each weight by keep / (1 + decay * its input's and its unit's scales), and likewise
+ * the biases. Inputs whose scale is 0 are left alone; the others' lines have just been stepped.
+ * `listed` are the only inputs that have a scale, or NULL. */
 static void matrix_shrink(matrix *m, const line_set *listed, const margins *scales, real keep,
                           real decay, real bias_decay) {
     if (m->backlog.count) matrix_settle(m);
@@ -140,8 +140,12 @@ static void matrix_step_stored(matrix *m, matrix_work *work, real factor, const 
         if (scales) multiply_by(work->gradient, scales->by_unit, m->units);
         step_biases(m, work->gradient, scales ? scales->of_biases : factor, &rules->biases);
     }
-    const real *by_line = !scales ? NULL : m->by_unit ? scales->by_unit : scales->by_input,
-               *by_column = !scales ? NULL : m->by_unit ? scales->by_input : scales->by_unit;
+    const real *by_line = !scales      ? NULL
+                          : m->by_unit ? scales->by_unit
+                                       : scales->by_input,
+               *by_column = !scales      ? NULL
+                            : m->by_unit ? scales->by_input
+                                         : scales->by_unit;
     const rule *by = &rules->weights;
     line_set lines = all_lines(m);
     real *g = work->gradient + weights_offset(m);

@@ -13,7 +13,8 @@ INLINE real *biases_of(const matrix *m) { return m->biases; }
 INLINE const sgd_state *sgd_of(const matrix *m) { return m->sgd; }
 
 INLINE line_set all_lines(const matrix *m) {
-    return (line_set){weights_of(m), m->lines, m->width, m->stride, m->slot_size, NULL, NULL, false};
+    return (line_set){weights_of(m), m->lines, m->width, m->stride,
+                      m->slot_size,  NULL,     NULL,     false};
 }
 
 /* Fills in `lags` for the listed lines. */
@@ -55,15 +56,16 @@ INLINE void catch_up_strip(const line_run *run, size_t column, size_t offset, co
             change[k] = madd(splat(lag.w_by_v), old, change[k]);
             velocity[k] = madd(splat(lag.v_by_w), weight, lag.v_by_v * old);
         }
-        for (uint32_t left = m.backlog.count ? m.backlog.nonzero[line] : 0; left; left &= left - 1) {
+        for (uint32_t left = m.backlog.count ? m.backlog.nonzero[line] : 0; left;
+             left &= left - 1) {
             const size_t j = lowest_bit(left);
             const real *deltas = (const real *)m.backlog.d + j * m.width + column;
             vec x = in_register(splat(((const real *)m.backlog.x)[j * m.backlog.stride + line]));
             vec to_w = x * on_weight[j], to_v = x * on_velocity[j];
             UNROLL
             for (int k = 0; k < vectors; k++) {
-                vec d = has_velocity ? in_register(load(deltas + k * LANES))
-                                     : load(deltas + k * LANES);
+                vec d =
+                    has_velocity ? in_register(load(deltas + k * LANES)) : load(deltas + k * LANES);
                 change[k] = madd(to_w, d, change[k]);
                 if (has_velocity) velocity[k] = madd(to_v, d, velocity[k]);
             }
@@ -95,8 +97,8 @@ INLINE void catch_up_columns(const line_run *run, size_t column, size_t width,
 INLINE bool is_at_rest(const line_run *run) {
     const matrix *m = run->m;
     return !m->backlog.count && run->lag.w_by_w == 0 && run->lag.v_by_w == 0 &&
-           (!m->slots || all_zero(weights_of(m) + m->slot_size + run->line * m->stride,
-                                  run->count * m->stride));
+           (!m->slots ||
+            all_zero(weights_of(m) + m->slot_size + run->line * m->stride, run->count * m->stride));
 }
 
 /* Part of the lines as they stand now, into new_w and new_v. Either may be NULL, or the part
@@ -130,7 +132,8 @@ INLINE void reset_clock(matrix *m) {
 /* Brings every line up to date. */
 static void matrix_settle(matrix *m) {
     if (!m->clock) return;
-    row_block w = {weights_of(m), m->stride}, v = {m->slots ? w.at + m->slot_size : NULL, m->stride};
+    row_block w = {weights_of(m), m->stride},
+              v = {m->slots ? w.at + m->slot_size : NULL, m->stride};
     read_current(m, whole_matrix(m), w, v);
     reset_clock(m);
 }

@@ -1,9 +1,9 @@
 /* Adaptive SGD, the default. docs/maths.md states the whole rule.
  *
- * State:     with G the sum of a batch's gradients, a fading sum of G^2 for each input, s_i, and for
- *            each unit, t_j. The biases count as an input of 1.
- * Step:      W_ij -= rate * share / sqrt(1 + |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.1)
- * Idle rows: do not move, and their sums do not fade.
+ * State:     with G the sum of a batch's gradients, a fading sum of G^2 for each input, s_i, and
+ * for each unit, t_j. The biases count as an input of 1. Step:      W_ij -= rate * share / sqrt(1 +
+ * |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.1) Idle rows: do not move, and their sums do
+ * not fade.
  *
  * As the sums grow the steps shrink, until fading holds them level. The size of G cancels, so
  * neither the batch size nor the scale of the loss matters. The two roots only rescale G's rows and
@@ -12,21 +12,21 @@
 
 #include "../matrix/matrix.h"
 
-#define FADING_PER_ROW 0.0002     /* of the sums, on a steady stream */
-#define MOST_FADING 0.01          /* for one batch */
-#define FADING_PER_DRIFT 0.03     /* more, when the data changes */
-#define USUAL_SURPRISE 0.05       /* what is beyond this is drift */
-#define FIRST_SUM 100             /* s_i starts as if it had seen so many of the biases' gradients */
-#define UNIT_FLOOR 0.1            /* keeps a quiet unit's steps within 3 times the usual */
-#define LEAST_SUM 1e-30           /* so that 0 is never divided by */
+#define FADING_PER_ROW 0.0002 /* of the sums, on a steady stream */
+#define MOST_FADING 0.01      /* for one batch */
+#define FADING_PER_DRIFT 0.03 /* more, when the data changes */
+#define USUAL_SURPRISE 0.05   /* what is beyond this is drift */
+#define FIRST_SUM 100         /* s_i starts as if it had seen so many of the biases' gradients */
+#define UNIT_FLOOR 0.1        /* keeps a quiet unit's steps within 3 times the usual */
+#define LEAST_SUM 1e-30       /* so that 0 is never divided by */
 #define SHARE_OF_MIDDLE_LAYERS 0.35
 #define SHARE_OF_OUTPUT_LAYER 0.7
 #define AGREEMENT_BOOST 10
 
-#define UPKEEP_PERIOD 64       /* updates */
+#define UPKEEP_PERIOD 64 /* updates */
 #define SHRINKING_PER_DRIFT 0.003
-#define DEAD_SHARE 0.001       /* of the mean t_j */
-#define REVIVING_PUSH 0.1      /* on a dead unit's bias */
+#define DEAD_SHARE 0.001           /* of the mean t_j */
+#define REVIVING_PUSH 0.1          /* on a dead unit's bias */
 #define DECAY_PERIOD BACKLOG_STEPS /* single samples take weight decay together */
 
 /* ---- Watching for drift, in the output layer's deltas ---- */
@@ -46,7 +46,8 @@ INLINE adaptive_pace pace_of(const optimizer_state *output, real rate, real rows
     const real fading = steady < (real)MOST_FADING ? steady : (real)MOST_FADING;
     const real agreement = totals[AGREEMENT] > 0 ? totals[AGREEMENT] : 0;
     return (adaptive_pace){rate, 1 - fading - (real)FADING_PER_DRIFT * drift_of(totals),
-                           (real)SHARE_OF_OUTPUT_LAYER * (1 + AGREEMENT_BOOST * agreement * agreement)};
+                           (real)SHARE_OF_OUTPUT_LAYER *
+                               (1 + AGREEMENT_BOOST * agreement * agreement)};
 }
 
 /* Takes in an update's mean |d|^2, and the sum of its deltas d, times `factor`.
@@ -56,7 +57,8 @@ INLINE adaptive_pace pace_of(const optimizer_state *output, real rate, real rows
 INLINE void watch_deltas(optimizer_state *output, size_t units, real error, const real *d,
                          real factor, real d_squares) {
     real *totals = output->totals, *recent = output->recent;
-    const real usual_share = output->updates < 1000 ? 1 / (real)(uint32_t)(output->updates + 1) : (real)0.001;
+    const real usual_share =
+        output->updates < 1000 ? 1 / (real)(uint32_t)(output->updates + 1) : (real)0.001;
     const real usual = totals[USUAL] += usual_share * (error - totals[USUAL]);
     vec dot = splat(0), squares = splat(0);
     for (size_t i = 0; i < units; i += LANES) {
@@ -114,18 +116,20 @@ INLINE void scale_inputs(optimizer_state *state, const matrix *m, const layer_gr
         if (!listed) store(sums + i, s.value);
     }
     if (bias_mean > 0)
-        totals[BY_BIASES] = keep * (totals[BY_BIASES] > 0 ? totals[BY_BIASES] : first_sum) + bias_mean;
+        totals[BY_BIASES] =
+            keep * (totals[BY_BIASES] > 0 ? totals[BY_BIASES] : first_sum) + bias_mean;
     scales->of_biases = 1 / real_sqrt(totals[BY_BIASES] + (real)LEAST_SUM);
 }
 
 /* All of the step's size but 1 / sqrt(s_i), for one vector of t_j. */
 INLINE vec unit_scale(vec t, real inverse_mean, const layer_gradient *g) {
-    return g->rate * inverse_root(madd(t, splat(inverse_mean), splat((real)UNIT_FLOOR)) *
-                                  (1 + g->x_squares));
+    return g->rate *
+           inverse_root(madd(t, splat(inverse_mean), splat((real)UNIT_FLOOR)) * (1 + g->x_squares));
 }
 
 INLINE real inverse_mean_sum(const optimizer_state *state, const matrix *m) {
-    return (real)(int32_t)m->units / (((const real *)state->totals)[BY_ALL_UNITS] + (real)LEAST_SUM);
+    return (real)(int32_t)m->units /
+           (((const real *)state->totals)[BY_ALL_UNITS] + (real)LEAST_SUM);
 }
 
 /* Fills in scales->by_unit. For one sample `given` is its d, and the result is d times the scale.
@@ -135,9 +139,11 @@ INLINE void scale_units(optimizer_state *state, const matrix *m, const layer_gra
     real *totals = state->totals, *sums = state->by_unit, *out = scales->by_unit;
     totals[BY_ALL_UNITS] = g->keep * totals[BY_ALL_UNITS] + g->all_squares;
     const layer_gradient own = *g;
-    const real inverse_mean = inverse_mean_sum(state, m), factor = single ? 1 + g->x_squares : to_sum;
+    const real inverse_mean = inverse_mean_sum(state, m),
+               factor = single ? 1 + g->x_squares : to_sum;
     for (size_t j = 0, units = m->units; j < units; j += LANES) {
-        const vec d = load(given + j), t = madd(splat(own.keep), load(sums + j), (single ? d * d : d) * factor);
+        const vec d = load(given + j),
+                  t = madd(splat(own.keep), load(sums + j), (single ? d * d : d) * factor);
         const vec scale = unit_scale(t, inverse_mean, &own);
         store(sums + j, t);
         store(out + j, single ? d * scale : scale);
@@ -182,10 +188,12 @@ static void recall_scales(const optimizer_state *state, const matrix *m, const l
               choose(MASK(load(scales->by_input + i) != splat(0)),
                      inverse_root(load(by_input + i) + (real)LEAST_SUM), splat(0)));
     for (size_t j = 0; j < m->units; j += LANES)
-        store(scales->by_unit + j, unit_scale(load((const real *)state->by_unit + j), inverse_mean, g));
+        store(scales->by_unit + j,
+              unit_scale(load((const real *)state->by_unit + j), inverse_mean, g));
 }
 
-/* A rectifier that has had next to no gradient, and is off in the latest row, is pushed towards on. */
+/* A rectifier that has had next to no gradient, and is off in the latest row, is pushed towards on.
+ */
 static void revive_units(const optimizer_state *state, matrix *m, const real *slope, real push) {
     const real dead = (real)DEAD_SHARE / inverse_mean_sum(state, m);
     for (size_t j = 0; j < m->units; j += LANES) {

@@ -1,15 +1,16 @@
 /* A user's optimizer.
  *
  * State:     as many slots as it asks for.
- * Step:      one call, on flat copies of all the trainable parameters, kept only if they are finite.
- * Idle rows: take every step. */
+ * Step:      one call, on flat copies of all the trainable parameters, kept only if they are
+ * finite. Idle rows: take every step. */
 #pragma once
 
 #include "../layers/layer.h"
 
 /* Copies one slot of the trainable layers to or from a flat array. Returns its end. */
 static real *exchange_slot(cmlp_network *net, size_t slot, real *flat, bool outward) {
-    for (const network_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++) {
+    for (const network_layer *layer = net->layers + net->frozen; layer <= last_layer(net);
+         layer++) {
         const matrix *m = &layer->parameters;
         if (m->units) flat = matrix_exchange(m, biases_of(m) + slot * m->slot_size, flat, outward);
     }

@@ -10,7 +10,7 @@ enum { BARE_SGD = 0, WITH_VELOCITY = 1, WITH_DECAY_OR_NESTEROV = 2, ADAM_FORM = 
 typedef struct {
     int form;
     real rate, decay;
-    real momentum, on_gradient, on_velocity; /* SGD steps along on_gradient g + on_velocity v */
+    real momentum, on_gradient, on_velocity;  /* SGD steps along on_gradient g + on_velocity v */
     real beta1, rest1, beta2, rest2, epsilon; /* Adam; rest = 1 - beta */
 } rule;
 

@@ -2,9 +2,9 @@
  *
  * State:     a velocity v for each parameter, or none without momentum.
  * Step:      g += decay w;  v = momentum v + g;  w -= rate v.
- * Idle rows: with no gradient, that step is a linear map of (w, v). So a row whose input is 0 can be
- *            left alone, and later be carried over all the steps that it missed by one power of
- *            the map. A step is linear in its gradient too, so gradients can wait as well. */
+ * Idle rows: with no gradient, that step is a linear map of (w, v). So a row whose input is 0 can
+ * be left alone, and later be carried over all the steps that it missed by one power of the map. A
+ * step is linear in its gradient too, so gradients can wait as well. */
 #pragma once
 
 #include "../network.h"

@@ -31,8 +31,9 @@ typedef struct {
     double *statistics;  /* [STATS][capacity]; the start of one allocation that holds the rest */
     double *exact_shift; /* [capacity] */
     void *shift, *shift_error, *factor; /* [capacity] reals; the first two add up to exact_shift */
-    void *typical;                      /* [capacity] reals: what an unknown value is scaled to: the mean, or if stepwise 0 */
-    bool is_active;                     /* false while every shift is 0 and every factor 1 */
+    void *typical; /* [capacity] reals: what an unknown value is scaled to: the mean, or if stepwise
+                      0 */
+    bool is_active; /* false while every shift is 0 and every factor 1 */
 
     /* A stepwise scaler holds still until a column is far from its statistics; see stepwise.c. */
     bool is_stepwise;
@@ -80,14 +81,14 @@ static inline double usable_spread(double spread, cmlp_type dtype) {
 
 /* ---- Observing a value ---- */
 
-#define FEWEST_TO_JUDGE 8      /* values, before any can be called wild */
-#define WILD_DISTANCE 8.0      /* beyond the range seen, in widths of that range */
-#define DOUBT_TO_BELIEVE 2.5   /* so the third wild value is taken in, unless they are far apart */
-#define DOUBT_MEMORY 512.0     /* ordinary rows, in which one wild value is forgotten */
-#define WILD_RUN 3             /* wild values in a row, which mean that the column has changed */
-#define EARLY_COUNT 20         /* a range that is this young may rest on one wild value */
-#define EARLY_QUIET_RUN 6      /* tiny changes in a row, which show that it does */
-#define LATE_QUIET_RUN 64      /* the same for an old range: the column's spread has collapsed */
+#define FEWEST_TO_JUDGE 8    /* values, before any can be called wild */
+#define WILD_DISTANCE 8.0    /* beyond the range seen, in widths of that range */
+#define DOUBT_TO_BELIEVE 2.5 /* so the third wild value is taken in, unless they are far apart */
+#define DOUBT_MEMORY 512.0   /* ordinary rows, in which one wild value is forgotten */
+#define WILD_RUN 3           /* wild values in a row, which mean that the column has changed */
+#define EARLY_COUNT 20       /* a range that is this young may rest on one wild value */
+#define EARLY_QUIET_RUN 6    /* tiny changes in a row, which show that it does */
+#define LATE_QUIET_RUN 64    /* the same for an old range: the column's spread has collapsed */
 
 typedef struct {
     double window;      /* about how many values count; INFINITY for all */
