@@ -5,6 +5,7 @@
 #include "data.h"
 #include "kernels/traits.h"
 #include "matrix/storage.h"
+#include "paths.h"
 #include "scaling/scaler.h"
 
 /* A flat layer is 1 x 1. */

@@ -78,6 +78,7 @@ static bool run_if_open(helper *slot) {
 
 static os_result OS_CALL help(void *argument) {
     helper *self = argument;
+    NOTE_PATH(threads);
     start_flushing();
     for (unsigned spins = 0; atomic_load(&self->state) != DISMISSED;) {
         if (run_if_open(self))

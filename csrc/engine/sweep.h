@@ -39,6 +39,7 @@ OUTLINE double bound_deltas(const cmlp_network *net, double top) {
 }
 
 OUTLINE void sweep(const update_plan *u) {
+    NOTE_PATH(sweep);
     cmlp_network *net = u->net;
     const sgd_state *sgd = net->sgd;
     layer_scratch *s = u->run->chunk.s->last;

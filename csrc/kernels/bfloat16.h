@@ -44,6 +44,7 @@ INLINE uint64_t pairing_space(uint64_t rows, size_t longest_side) {
 /* c = start + a b, or a b^T, for an `a` whose rows are contiguous. */
 static void multiply_in_pairs(const product *p, size_t rows, size_t width, bool transposed,
                               real *space, real *panel) {
+    NOTE_PATH(pairs);
     product part = *p;
     part.paired = true;
     part.depth = paired_depth(p->depth);
@@ -69,6 +70,7 @@ static void multiply_in_pairs(const product *p, size_t rows, size_t width, bool 
 
 /* The same product in pairs, for an `a` that is read transposed and has `rows` rows. */
 static product transposed_in_pairs(product p, size_t rows, size_t width, real *space) {
+    NOTE_PATH(pairs_in_gradient);
     size_t depth = paired_depth(p.depth), a_step = paired_stride(rows),
            b_stride = paired_stride(width);
     real *b = space + depth * a_step;

@@ -63,6 +63,7 @@ INLINE void skip_strip(const product *p, const real *a, const real *b, const uin
 }
 
 static void skip_columns(const product *p, size_t rows, size_t column, size_t width) {
+    NOTE_PATH(skipping);
     for (size_t first = 0; first < p->depth; first += SKIP_DEPTH)
         for (size_t row = 0; row < rows; row++) {
             const real *a = p->a + row * p->a_stride + first;

@@ -45,6 +45,7 @@ static void mark_nonzeros(gradient_backlog *backlog, uint32_t k) {
 }
 
 OUTLINE void defer(matrix *m, const real *x, const real *d) {
+    NOTE_PATH(backlog);
     gradient_backlog *backlog = &m->backlog;
     if (m->clock > backlog->count) matrix_settle(m);
     copy_in((real *)backlog->x + backlog->count * backlog->stride, x, padded(m->inputs));
@@ -126,6 +127,7 @@ INLINE size_t matrix_steps_at_rest(const matrix *m, bool deferred_last) {
 /* Row r of `products`, of 2 * stride numbers, becomes what multiply_with_backlog takes as `known`
  * for row r of x. That holds until the matrix's version changes. */
 OUTLINE void matrix_look_ahead(const matrix *m, row_block x, size_t rows, real *products) {
+    NOTE_PATH(look_ahead);
     for (size_t slot = 0; slot <= m->slots; slot++) {
         product xw = {.depth = m->inputs,
                       .a = x.at,

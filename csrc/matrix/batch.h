@@ -96,6 +96,7 @@ INLINE void step_piece(const gradient_sink *to, size_t line, size_t column, cons
 /* As many columns of a band as can be done by skipping the inputs that are 0. Returns how many. */
 OUTLINE size_t emit_by_skipping(const product *g, const gradient_sink *to, size_t lines,
                                 size_t width) {
+    NOTE_PATH(skipping_in_gradient);
     uint64_t nonzeros[BAND_LINES][MOST_SKIP_WORDS];
     mark_transposed(nonzeros, g, lines);
     vec strip[SKIP_VECTORS];

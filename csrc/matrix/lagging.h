@@ -151,6 +151,7 @@ INLINE void begin_listed_step(const matrix *m, line_set *lines, idle_steps *lags
 }
 
 INLINE void end_listed_step(matrix *m, const line_set *lines, const rule *by) {
+    NOTE_PATH(listed_lines);
     m->version++;
     if (by->form == BARE_SGD) return;
     if (lines->count == m->lines) {

@@ -38,6 +38,7 @@ OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real
 INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a) {
     const line_set lines = all_lines(m);
     if (m->by_unit) {
+        NOTE_PATH(by_unit);
         dot_all(&lines, x, biases_of(m), a, NULL);
     } else if (m->clock || gains_by_listing(m) || gains_by_backlog(m)) {
         multiply_by_nonzeros(m, work, x, a);
