@@ -50,6 +50,10 @@ typedef struct {
     size_t work;            /* the multiply-adds of one sample's forward pass */
     size_t space;           /* the reals of scratch memory that each worker needs for it */
 
+    size_t kept;       /* and those that each row needs, from its forward pass to its gradient */
+    bool passes_zeros; /* an output of 0, from inputs that are not negative, means that all those
+                          were 0 */
+
     int activation; /* in the engine's table, unless `custom_activation` */
     const cmlp_extension *custom_activation;
     unsigned traits;

@@ -69,6 +69,13 @@ cmlp_status cmlp_arrange_storage(cmlp_network *net) {
     return CMLP_OK;
 }
 
+/* Whether a layer's outputs are often 0, and then pass no gradient down: those of a ReLU, also
+ * after pooling. */
+static bool has_idle_zeros(const cmlp_network *net, const network_layer *layer) {
+    while (layer > net->layers && layer->passes_zeros && layer->traits & IDENTITY) layer--;
+    return layer->traits & FLAT_AT_ZERO;
+}
+
 cmlp_status cmlp_allocate_storage(cmlp_network *net, bool all_by_input) {
     if (!(net->sgd = cmlp_allocate(&net->config.host, net->engine->sgd_bytes)))
         return CMLP_OUT_OF_MEMORY;
@@ -76,7 +83,7 @@ cmlp_status cmlp_allocate_storage(cmlp_network *net, bool all_by_input) {
         matrix *m = &layer->parameters;
         const bool first = layer == net->layers, dense = layer->kind == DENSE_KIND;
         m->slots = net->slots, m->sgd = net->sgd;
-        m->meets_zeros = dense && (first || layer[-1].traits & FLAT_AT_ZERO);
+        m->meets_zeros = dense && (first || has_idle_zeros(net, layer - 1));
         m->may_defer = dense && first && net->optimizer <= ADAPTIVE_SGD && !net->config.steady;
         layer->optimizer.beta1_power = layer->optimizer.beta2_power = 1;
         if (all_by_input) TRY(make_room(net, layer, m->inputs, m->units, false));

@@ -119,6 +119,7 @@ static layer_scratch carve_layer(carver *from, const cmlp_network *net, const ne
     s.slope = carve_rows(from, p.rows, stride);
     s.arrays.delta = carve_rows(from, p.rows, stride);
     s.arrays.a = layer->custom_activation || layer == last_layer(net) ? s.arrays.delta : s.z;
+    s.arrays.kept = carve_rows(from, p.rows, padded(layer->kept));
     s.arrays.matrix = carve_matrix_work(from, net, layer, p);
     if (net->optimizer == ADAPTIVE_SGD) {
         s.scales.by_input = carve_reals(from, padded(input_room(&layer->parameters)));

@@ -224,7 +224,7 @@ static void update_stage(void *context, size_t worker) {
             step_stored(u, layer, s, p.worker->own.matrix.share);
         else if (layer->kind == DENSE_KIND)
             matrix_step_batch(&layer->parameters,
-                              (gradient_factors){s->arrays.x, s->arrays.delta, p.rows},
+                              (gradient_factors){s->arrays.x, s->arrays.delta, p.rows, NULL},
                               rules_for(u->net, layer, &space), &p.worker->own.matrix);
     }
 }

@@ -6,6 +6,12 @@
 
 #include "vector.h"
 
+#ifdef CMLP_NO_IMAGES
+#define HAS_IMAGES 0
+#else
+#define HAS_IMAGES 1
+#endif
+
 #define TILE_ROWS 6
 #define TALL_TILE_ROWS 12 /* of a tile one vector wide, which needs more sums under way */
 #define TILE_VECTORS (REGISTERS / 8)
@@ -33,7 +39,8 @@ typedef struct {
     size_t depth;
     const real *a; /* (rows, depth): a[row * a_stride + k * a_step] */
     size_t a_stride, a_step;
-    const real *b; /* (depth, width) */
+    const size_t *a_rows, *a_steps; /* if not NULL, it is a[a_rows[row] + a_steps[k]] instead */
+    const real *b;                  /* (depth, width) */
     size_t b_stride;
     const real *start; /* NULL for zeros; a stride of 0 repeats one row, such as the biases */
     size_t start_stride;
@@ -43,9 +50,11 @@ typedef struct {
     bool paired;              /* whether each number of a and b is two; see bfloat16.h */
 } product;
 
+typedef enum { STRIDED, GATHERED, PAIRED } product_form;
+
 /* The tile whose corner is at (row, column) of the result goes to `c`. */
 INLINE void multiply_in_registers(const product *p, size_t row, size_t column, real *c,
-                                  const int rows, const int vectors, const bool paired) {
+                                  const int rows, const int vectors, const product_form form) {
     vec sum[TALL_TILE_ROWS][TILE_VECTORS];
     UNROLL
     for (int r = 0; r < rows; r++) {
@@ -56,15 +65,20 @@ INLINE void multiply_in_registers(const product *p, size_t row, size_t column, r
     }
     const size_t a_stride = p->a_stride, a_step = p->a_step, b_stride = p->b_stride,
                  c_stride = p->c_stride;
-    const real *a = p->a + row * a_stride, *b = p->b + column;
+    const real *a[TALL_TILE_ROWS], *b = p->b + column;
+    const size_t *a_steps = p->a_steps;
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        a[r] = p->a + (form == GATHERED ? p->a_rows[row + r] : (row + r) * a_stride);
     for (size_t k = 0, depth = p->depth; k < depth; k++) {
+        const size_t step = form == GATHERED ? a_steps[k] : k * a_step;
         UNROLL
         for (int r = 0; r < rows; r++) {
-            vec x = splat(a[k * a_step + r * a_stride]);
+            vec x = splat(a[r][step]);
             UNROLL
             for (int v = 0; v < vectors; v++) {
                 vec y = load(b + k * b_stride + v * LANES);
-                sum[r][v] = paired ? madd_pairs(x, y, sum[r][v]) : madd(x, y, sum[r][v]);
+                sum[r][v] = form == PAIRED ? madd_pairs(x, y, sum[r][v]) : madd(x, y, sum[r][v]);
             }
         }
     }
@@ -76,43 +90,45 @@ INLINE void multiply_in_registers(const product *p, size_t row, size_t column, r
 }
 
 INLINE void multiply_rows(const product *p, size_t row, size_t column, real *c, size_t rows,
-                          const int vectors, const bool paired) {
+                          const int vectors, const product_form form) {
     switch (rows) {
-    case 1: multiply_in_registers(p, row, column, c, 1, vectors, paired); break;
-    case 2: multiply_in_registers(p, row, column, c, 2, vectors, paired); break;
-    case 3: multiply_in_registers(p, row, column, c, 3, vectors, paired); break;
-    case 4: multiply_in_registers(p, row, column, c, 4, vectors, paired); break;
-    case 5: multiply_in_registers(p, row, column, c, 5, vectors, paired); break;
-    default: multiply_in_registers(p, row, column, c, TILE_ROWS, vectors, paired);
+    case 1: multiply_in_registers(p, row, column, c, 1, vectors, form); break;
+    case 2: multiply_in_registers(p, row, column, c, 2, vectors, form); break;
+    case 3: multiply_in_registers(p, row, column, c, 3, vectors, form); break;
+    case 4: multiply_in_registers(p, row, column, c, 4, vectors, form); break;
+    case 5: multiply_in_registers(p, row, column, c, 5, vectors, form); break;
+    default: multiply_in_registers(p, row, column, c, TILE_ROWS, vectors, form);
     }
 }
 
 INLINE void multiply_tile_as(const product *p, size_t row, size_t column, real *c, size_t rows,
-                             size_t width, const bool paired) {
+                             size_t width, const product_form form) {
     if (rows > TILE_ROWS) {
         if (rows == TALL_TILE_ROWS)
-            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1, paired);
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1, form);
         else if (rows == TALL_TILE_ROWS * 3 / 4)
-            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 3 / 4, 1, paired);
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 3 / 4, 1, form);
         else
-            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 2 / 3, 1, paired);
+            multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 2 / 3, 1, form);
     } else if (width > (TILE_VECTORS - 1) * LANES)
-        multiply_rows(p, row, column, c, rows, TILE_VECTORS, paired);
+        multiply_rows(p, row, column, c, rows, TILE_VECTORS, form);
     else if (width <= LANES)
-        multiply_rows(p, row, column, c, rows, 1, paired);
+        multiply_rows(p, row, column, c, rows, 1, form);
     else if (width <= 2 * LANES)
-        multiply_rows(p, row, column, c, rows, 2, paired);
+        multiply_rows(p, row, column, c, rows, 2, form);
     else
-        multiply_rows(p, row, column, c, rows, TILE_VECTORS - 1, paired);
+        multiply_rows(p, row, column, c, rows, TILE_VECTORS - 1, form);
 }
 
 /* For width <= TILE_WIDTH, and rows from next_tile_rows. */
 OUTLINE void multiply_tile(const product *p, size_t row, size_t column, real *c, size_t rows,
                            size_t width) {
     if (HAS_PAIRS && p->paired)
-        multiply_tile_as(p, row, column, c, rows, width, true);
+        multiply_tile_as(p, row, column, c, rows, width, PAIRED);
+    else if (HAS_IMAGES && p->a_rows)
+        multiply_tile_as(p, row, column, c, rows, width, GATHERED);
     else
-        multiply_tile_as(p, row, column, c, rows, width, false);
+        multiply_tile_as(p, row, column, c, rows, width, STRIDED);
 }
 
 /* The last two tiles share what is left, as a very short tile cannot keep the FMA units busy. */

@@ -79,7 +79,7 @@ static void skip_columns(const product *p, size_t rows, size_t column, size_t wi
 }
 
 INLINE bool should_skip(const product *p, size_t rows, size_t width) {
-    return !p->paired && width >= NARROWEST_SKIP && rows >= 2 * TILE_ROWS &&
+    return !p->paired && !p->a_rows && width >= NARROWEST_SKIP && rows >= 2 * TILE_ROWS &&
            is_worth_skipping(p->a, p->a_stride, rows, p->depth);
 }
 

@@ -1,16 +1,15 @@
 /* Convolution: a dense layer that is shared over an image's positions.
  *
- * The patch under the kernel at each position is copied out as one row, a block of positions at a
- * time, and the matrix takes those rows as a batch. Going back, each row's dx is added into the
- * patch that it came from. */
+ * The patch under the kernel at each position is one row of a batch, which the matrix reads where
+ * it lies: at the position's offset in the image, plus each input's offset in a patch. Going back,
+ * each row's dx is added into the patch that it came from. */
 #pragma once
 
 #include "layer.h"
 
-#define CONV_BLOCK (8 * TALL_TILE_ROWS) /* positions */
-
-/* With a spare vector, as patches are copied in whole ones. */
-INLINE size_t patch_stride(size_t size) { return (padded(size) + LANES) | LANES; }
+#define CONV_BLOCK (16 * TALL_TILE_ROWS) /* positions that are taken together */
+#define PATCH_BLOCK (16 * TILE_ROWS)     /* of those, going back */
+#define REALS_PER_OFFSET ((sizeof(size_t) + sizeof(real) - 1) / sizeof(real))
 
 INLINE size_t stride_along(const cmlp_layer *settings, int axis) {
     return larger(1, settings->stride[axis]);
@@ -24,180 +23,186 @@ static size_t conv_extent(const cmlp_layer *settings, int axis, size_t size) {
     return kernel <= size ? (size - kernel) / stride + 1 : 0;
 }
 
+/* The input with its border of zeros, if it has one. */
+INLINE image_shape framed_shape(const network_layer *layer) {
+    const size_t *kernel = layer->settings->kernel;
+    if (!layer->settings->same_padding) return layer->in;
+    return (image_shape){layer->in.height + kernel[0] - 1, layer->in.width + kernel[1] - 1,
+                         layer->in.channels};
+}
+
+INLINE double real_count(size_t height, size_t width, size_t channels) {
+    return (double)height * (double)width * (double)channels;
+}
+
+/* With a spare vector, as patches are added in whole ones. */
+INLINE size_t patch_stride(size_t size) { return (padded(size) + LANES) | LANES; }
+
 static bool conv_plan(network_layer *layer) {
     const cmlp_layer *settings = layer->settings;
     layer->out = (image_shape){conv_extent(settings, 0, layer->in.height),
                                conv_extent(settings, 1, layer->in.width), settings->units};
-    const double patch =
-        (double)settings->kernel[0] * (double)settings->kernel[1] * (double)layer->in.channels;
-    if (!layer->out.height || !layer->out.width || patch > CMLP_MAX_UNITS / CONV_BLOCK)
+    if (!layer->out.height || !layer->out.width) return false;
+    const image_shape frame = framed_shape(layer);
+    const double patch = real_count(settings->kernel[0], settings->kernel[1], frame.channels),
+                 framed = real_count(frame.height, frame.width, frame.channels);
+    if (greater(framed, CONV_BLOCK * greater(patch, (double)settings->units)) > CMLP_MAX_UNITS)
         return false;
-    layer->parameters.inputs = (size_t)patch;
+    const size_t inputs = layer->parameters.inputs = (size_t)patch;
     layer->parameters.units = settings->units;
     layer->work = layer->out.height * layer->out.width * matrix_size(&layer->parameters);
-    layer->space = CONV_BLOCK * (patch_stride((size_t)patch) + padded(settings->units));
+    layer->kept = settings->same_padding ? 2 * padded((size_t)framed + LANES) : 0; /* x, then dx */
+    layer->space = CONV_BLOCK * padded(settings->units) + PATCH_BLOCK * patch_stride(inputs) +
+                   (CONV_BLOCK + inputs) * REALS_PER_OFFSET + LANES;
     return true;
 }
 
-/* Walks over the positions of consecutive samples, a block at a time. */
+/* ---- Padding ---- */
+
+/* The images that the kernel moves over: the inputs themselves, or framed copies. */
+INLINE row_block framed(const network_layer *layer, const layer_arrays *arrays, bool gradient) {
+    if (!layer->kept) return gradient ? arrays->dx : arrays->x;
+    return (row_block){arrays->kept.at + (gradient ? layer->kept / 2 : 0), arrays->kept.stride};
+}
+
+/* Copies images into the middle of their frames, or back out. */
+static void move_frames(const network_layer *layer, row_block images, row_block frames, region part,
+                        bool inward) {
+    const size_t *kernel = layer->settings->kernel, channels = layer->in.channels;
+    const size_t length = layer->in.width * channels, pitch = framed_shape(layer).width * channels,
+                 corner = (kernel[0] - 1) / 2 * pitch + (kernel[1] - 1) / 2 * channels;
+    for (size_t r = part.row; layer->kept && r < part.row + part.rows; r++)
+        for (size_t y = 0; y < layer->in.height; y++) {
+            real *bare = row_of(images, r) + y * length,
+                 *middle = row_of(frames, r) + corner + y * pitch;
+            copy_out(inward ? middle : bare, inward ? bare : middle, length);
+        }
+}
+
+/* ---- A block of positions at a time, over consecutive samples ---- */
+
 typedef struct {
     const network_layer *layer;
-    size_t sample, row, column; /* of the block's first position */
-    size_t count;               /* of the block's positions */
-    uint64_t left;              /* with those after it */
-    row_block patches, outputs; /* a row for each position of the block */
+    row_block images;
+    size_t sample, position, end; /* where the block starts, and the sample after the last */
+    size_t count;                 /* of the block's positions */
+    size_t *offsets;              /* [count], of their patches in `images` */
+    gathered_rows patches;
+    row_block outputs, patch_gradients; /* a row for each position */
 } conv_walk;
 
-INLINE conv_walk start_walk(const network_layer *layer, size_t first, size_t samples,
-                            layer_space *own) {
-    const size_t stride = patch_stride(layer->parameters.inputs);
-    const uint64_t positions = (uint64_t)samples * layer->out.height * layer->out.width;
-    return (conv_walk){.layer = layer,
-                       .sample = first,
-                       .count = positions < CONV_BLOCK ? (size_t)positions : CONV_BLOCK,
-                       .left = positions,
-                       .patches = {own->space, stride},
-                       .outputs = {own->space + CONV_BLOCK * stride, padded(layer->out.channels)}};
+static conv_walk start_walk(const network_layer *layer, row_block images, size_t first,
+                            size_t samples, layer_space *own) {
+    const size_t inputs = layer->parameters.inputs,
+                 span = layer->settings->kernel[1] * layer->in.channels,
+                 pitch = framed_shape(layer).width * layer->in.channels;
+    conv_walk walk = {.layer = layer, .images = images, .sample = first, .end = first + samples};
+    walk.outputs = (row_block){own->space, padded(layer->out.channels)};
+    walk.patch_gradients = (row_block){row_of(walk.outputs, CONV_BLOCK), patch_stride(inputs)};
+    walk.offsets = (void *)row_of(walk.patch_gradients, PATCH_BLOCK);
+    size_t *in_patch = walk.offsets + CONV_BLOCK;
+    for (size_t i = 0, start = 0; i < inputs; start += pitch)
+        for (size_t k = 0; k < span; k++) in_patch[i++] = start + k;
+    walk.patches = (gathered_rows){images.at, walk.offsets, in_patch};
+    return walk;
 }
 
-/* How many positions from here, at most `limit`, lie side by side in one row of the output. */
-INLINE size_t run_length(const conv_walk *at, size_t limit) {
-    return smaller(limit, at->layer->out.width - at->column);
-}
-
-INLINE void pass_run(conv_walk *at, size_t length) {
-    if ((at->column += length) < at->layer->out.width) return;
-    at->column = 0;
-    if (++at->row == at->layer->out.height) at->row = 0, at->sample++;
-}
-
-INLINE void next_block(conv_walk *walk) {
-    for (size_t done = 0, length; done < walk->count; done += length)
-        pass_run(walk, length = run_length(walk, walk->count - done));
-    walk->left -= walk->count;
-    walk->count = walk->left < CONV_BLOCK ? (size_t)walk->left : CONV_BLOCK;
-}
-
-typedef enum { TO_BLOCK, FROM_BLOCK } conv_direction;
-
-/* Copies n pixels into a patch, in whole vectors, or adds exactly n of the patch's to them. */
-INLINE void move_span(real *patch, real *pixels, size_t n, const conv_direction direction) {
-    size_t i = 0;
-    do {
-        if (direction == TO_BLOCK)
-            store(patch + i, load(pixels + i));
-        else
-            store(pixels + i, load(pixels + i) + keep_first(load(patch + i), n - i, 0));
-    } while ((i += LANES) < n);
-}
-
-/* One row of the kernel, for a run of positions. `pixels` is that row of the image, or NULL if it
- * lies in the padding, and `offset` is where the first patch starts in it. */
-INLINE void move_kernel_row(const network_layer *layer, row_block patches, size_t length,
-                            real *pixels, ptrdiff_t offset, const conv_direction direction) {
-    const ptrdiff_t channels = (ptrdiff_t)layer->in.channels,
-                    span = (ptrdiff_t)layer->settings->kernel[1] * channels,
-                    step = (ptrdiff_t)stride_along(layer->settings, 1) * channels,
-                    end = pixels ? (ptrdiff_t)layer->in.width * channels : PTRDIFF_MIN / 2;
-    for (real *patch = patches.at; length--; patch += patches.stride, offset += step) {
-        if (offset >= 0 && offset + span <= end) {
-            move_span(patch, pixels + offset, (size_t)span, direction);
-            continue;
-        }
-        const ptrdiff_t from = offset < 0 ? -offset : 0, to = !pixels               ? 0
-                                                              : offset + span > end ? end - offset
-                                                                                    : span;
-        if (direction == TO_BLOCK && pixels) fill(patch, 0, (size_t)from);
-        if (pixels) move_span(patch + from, pixels + offset + from, (size_t)(to - from), direction);
-        if (direction == TO_BLOCK) fill(patch + to, 0, (size_t)(span - to));
+/* Moves on to the next block, and says whether there is one. */
+static bool next_block(conv_walk *walk) {
+    const network_layer *layer = walk->layer;
+    const size_t width = layer->out.width, positions = layer->out.height * width,
+                 across = stride_along(layer->settings, 1) * layer->in.channels,
+                 down = stride_along(layer->settings, 0) * framed_shape(layer).width *
+                        layer->in.channels;
+    walk->position += walk->count;
+    walk->sample += walk->position / positions, walk->position %= positions;
+    size_t sample = walk->sample, y = walk->position / width, x = walk->position % width, count = 0;
+    for (size_t *offsets = walk->offsets; count < CONV_BLOCK && sample < walk->end; x = 0) {
+        size_t offset = sample * walk->images.stride + y * down + x * across;
+        for (size_t end = smaller(CONV_BLOCK, count + width - x); count < end; offset += across)
+            offsets[count++] = offset;
+        if (++y == layer->out.height) y = 0, sample++;
     }
+    return (walk->count = count);
 }
 
-INLINE void move_patches(conv_walk at, row_block images, const conv_direction direction) {
-    const network_layer *layer = at.layer;
-    const cmlp_layer *settings = layer->settings;
-    const size_t channels = layer->in.channels, span = settings->kernel[1] * channels;
-    const size_t above = settings->same_padding ? (settings->kernel[0] - 1) / 2 : 0,
-                 before = settings->same_padding ? (settings->kernel[1] - 1) / 2 : 0;
-    for (size_t done = 0, length; done < at.count; done += length, pass_run(&at, length)) {
-        length = run_length(&at, at.count - done);
-        const ptrdiff_t offset =
-            ((ptrdiff_t)(at.column * stride_along(settings, 1)) - (ptrdiff_t)before) *
-            (ptrdiff_t)channels;
-        for (size_t k = 0; k < settings->kernel[0]; k++) {
-            const size_t y = at.row * stride_along(settings, 0) + k - above; /* wraps if negative */
-            real *pixels = y < layer->in.height
-                               ? row_of(images, at.sample) + y * layer->in.width * channels
-                               : NULL;
-            const row_block patches = {row_of(at.patches, done) + k * span, at.patches.stride};
-            move_kernel_row(layer, patches, length, pixels, offset, direction);
-        }
-    }
-}
-
-OUTLINE void gather_patches(const conv_walk *walk, row_block images) {
-    move_patches(*walk, images, TO_BLOCK);
-    const size_t size = walk->layer->parameters.inputs; /* whole vectors overshot it */
-    for (size_t k = 0; size % LANES && k < walk->count; k++)
-        store(row_of(walk->patches, k) + size, splat(0));
-}
-
-OUTLINE void scatter_patches(const conv_walk *walk, row_block images) {
-    move_patches(*walk, images, FROM_BLOCK);
-}
-
-/* Between the block's padded rows and the images, where the positions' channels touch. Positions
+/* Between the block's padded rows and output images, where the positions' channels touch. Positions
  * are written in order, so each covers what the one before wrote past its end. */
-INLINE void move_outputs(conv_walk at, row_block images, const conv_direction direction) {
-    const size_t channels = at.layer->out.channels;
-    for (size_t done = 0, length; done < at.count; done += length, pass_run(&at, length)) {
-        length = run_length(&at, at.count - done);
-        real *pixel =
-            row_of(images, at.sample) + (at.row * at.layer->out.width + at.column) * channels;
-        for (size_t k = done; k < done + length; k++, pixel += channels)
-            for (size_t i = 0; i < channels; i += LANES) {
-                real *own = row_of(at.outputs, k) + i;
-                if (direction == TO_BLOCK)
-                    store(own, keep_first(load(pixel + i), channels - i, 0));
-                else
-                    store(pixel + i, load(own));
-            }
+INLINE void move_outputs(conv_walk at, row_block images, const bool into_block) {
+    const size_t channels = at.layer->out.channels,
+                 positions = at.layer->out.height * at.layer->out.width;
+    for (size_t k = 0; k < at.count; at.sample++, at.position = 0) {
+        real *pixel = row_of(images, at.sample) + at.position * channels;
+        for (size_t end = smaller(at.count, k + positions - at.position); k < end;
+             k++, pixel += channels) {
+            real *own = row_of(at.outputs, k);
+            size_t i = 0;
+            for (; i + LANES < channels; i += LANES)
+                store((into_block ? own : pixel) + i, load((into_block ? pixel : own) + i));
+            if (into_block)
+                store(own + i, keep_first(load(pixel + i), channels - i, 0));
+            else
+                store(pixel + i, load(own + i));
+        }
     }
 }
+
+/* Adds the patch gradients of positions [first, first + count) into the images. */
+static void add_patches(const conv_walk *walk, size_t first, size_t count) {
+    const network_layer *layer = walk->layer;
+    const size_t span = layer->settings->kernel[1] * layer->in.channels,
+                 rows = layer->settings->kernel[0],
+                 pitch = framed_shape(layer).width * layer->in.channels,
+                 last = padded(span) - LANES;
+    const row_block patches = walk->patch_gradients;
+    for (size_t k = 0; k < count; k++) {
+        const real *from = row_of(patches, k);
+        real *to = walk->images.at + walk->offsets[first + k];
+        for (size_t y = 0; y < rows; y++, from += span, to += pitch) {
+            for (size_t i = 0; i < last; i += LANES) store(to + i, load(to + i) + load(from + i));
+            store(to + last, load(to + last) + keep_first(load(from + last), span - last, 0));
+        }
+    }
+}
+
+/* ---- The layer ---- */
 
 static void conv_forward(const network_layer *layer, const layer_arrays *arrays, region part,
                          layer_space *own) {
-    const matrix *m = &layer->parameters;
-    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left;
-         next_block(&walk)) {
-        gather_patches(&walk, arrays->x);
-        matrix_multiply(m, &arrays->matrix, walk.patches, walk.outputs,
-                        (region){0, walk.count, 0, m->units}, &own->matrix);
-        move_outputs(walk, arrays->a, FROM_BLOCK);
+    const row_block x = framed(layer, arrays, false);
+    move_frames(layer, arrays->x, x, part, true);
+    for (conv_walk walk = start_walk(layer, x, part.row, part.rows, own); next_block(&walk);) {
+        matrix_multiply_gathered(&layer->parameters, &arrays->matrix, walk.patches, walk.count,
+                                 walk.outputs);
+        move_outputs(walk, arrays->a, false);
     }
 }
 
 static void conv_backward(const network_layer *layer, const layer_arrays *arrays, region part,
                           layer_space *own) {
     const matrix *m = &layer->parameters;
+    const row_block dx = framed(layer, arrays, true);
     for (size_t r = part.row; r < part.row + part.rows; r++)
-        fill(row_of(arrays->dx, r), 0, layer->inputs);
-    for (conv_walk walk = start_walk(layer, part.row, part.rows, own); walk.left;
-         next_block(&walk)) {
-        move_outputs(walk, arrays->delta, TO_BLOCK);
-        matrix_pass_back(m, &arrays->matrix, walk.outputs, walk.patches,
-                         (region){0, walk.count, 0, m->inputs}, &own->matrix);
-        scatter_patches(&walk, arrays->dx);
+        fill(row_of(dx, r), 0, layer->kept ? layer->kept / 2 : layer->inputs);
+    for (conv_walk walk = start_walk(layer, dx, part.row, part.rows, own); next_block(&walk);) {
+        move_outputs(walk, arrays->delta, true);
+        for (size_t first = 0; first < walk.count; first += PATCH_BLOCK) {
+            const size_t count = smaller(PATCH_BLOCK, walk.count - first);
+            matrix_pass_back(m, &arrays->matrix, rows_from(walk.outputs, first),
+                             walk.patch_gradients, (region){0, count, 0, m->inputs}, &own->matrix);
+            add_patches(&walk, first, count);
+        }
     }
+    move_frames(layer, arrays->dx, dx, part, false);
 }
 
 static void conv_gradient(const network_layer *layer, const layer_arrays *arrays, size_t rows,
                           bool adds, layer_space *own) {
-    for (conv_walk walk = start_walk(layer, 0, rows, own); walk.left; next_block(&walk)) {
-        gather_patches(&walk, arrays->x);
-        move_outputs(walk, arrays->delta, TO_BLOCK);
-        const gradient_factors factors = {walk.patches, walk.outputs, walk.count};
+    conv_walk walk = start_walk(layer, framed(layer, arrays, false), 0, rows, own);
+    for (; next_block(&walk); adds = true) {
+        move_outputs(walk, arrays->delta, true);
+        const gradient_factors factors = {
+            .d = walk.outputs, .rows = walk.count, .gathered = &walk.patches};
         matrix_store_gradient(&layer->parameters, &arrays->matrix, factors, adds, &own->matrix);
-        adds = true;
     }
 }

@@ -24,6 +24,6 @@ static void dense_backward(const network_layer *layer, const layer_arrays *array
 
 static void dense_gradient(const network_layer *layer, const layer_arrays *arrays, size_t rows,
                            bool adds, layer_space *own) {
-    const gradient_factors factors = {arrays->x, arrays->delta, rows};
+    const gradient_factors factors = {arrays->x, arrays->delta, rows, NULL};
     matrix_store_gradient(&layer->parameters, &arrays->matrix, factors, adds, &own->matrix);
 }

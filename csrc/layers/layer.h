@@ -10,6 +10,7 @@
 typedef struct {
     row_block x, dx;    /* the layer's input, and dLoss/dx */
     row_block a, delta; /* its output, and dLoss/da */
+    row_block kept;     /* layer->kept numbers, which start as 0 and which only this layer writes */
     matrix_work matrix;
 } layer_arrays;
 
@@ -22,7 +23,8 @@ typedef struct {
 typedef struct {
     const char *name;
     /* Given layer->in and layer->settings, sets layer->out, and where they are not 0 the size of
-     * layer->parameters, layer->work and layer->space. False if the settings do not suit. */
+     * layer->parameters, layer->work, layer->space and layer->kept. False if the settings do not
+     * suit. */
     bool (*plan)(network_layer *layer);
     /* Sets a from x, for some rows. */
     void (*forward)(const network_layer *, const layer_arrays *, region part, layer_space *);

@@ -10,6 +10,7 @@ static bool pool_plan(network_layer *layer) {
     layer->out = (image_shape){layer->in.height / window[0], layer->in.width / window[1],
                                layer->in.channels};
     layer->work = layer->inputs;
+    layer->passes_zeros = true;
     return true;
 }
 

@@ -46,6 +46,27 @@ INLINE void matrix_multiply(const matrix *m, const matrix_work *work, row_block 
     multiply_by_lines(m, work, m->by_unit, x, work->current, a, part, space);
 }
 
+/* Inputs that lie scattered: input i of row r is at[rows[r] + inputs[i]]. */
+typedef struct {
+    const real *at;
+    const size_t *rows, *inputs;
+} gathered_rows;
+
+/* a = x W^T + b for so many such rows, by a matrix with a line for each input. */
+static void matrix_multiply_gathered(const matrix *m, const matrix_work *work, gathered_rows x,
+                                     size_t rows, row_block a) {
+    const product p = {.depth = m->inputs,
+                       .a = x.at,
+                       .a_rows = x.rows,
+                       .a_steps = x.inputs,
+                       .b = work->current + weights_offset(m),
+                       .b_stride = m->stride,
+                       .start = work->current,
+                       .c = a.at,
+                       .c_stride = a.stride};
+    multiply_densely(&p, rows, 0, m->width);
+}
+
 /* Part of dx = d W. */
 INLINE void matrix_pass_back(const matrix *m, const matrix_work *work, row_block d, row_block dx,
                              region part, matrix_space *space) {
@@ -57,6 +78,7 @@ INLINE void matrix_pass_back(const matrix *m, const matrix_work *work, row_block
 typedef struct {
     row_block x, d;
     size_t rows;
+    const gathered_rows *gathered; /* if not NULL, in place of x */
 } gradient_factors;
 
 #define BAND_LINES (16 * TILE_ROWS)
@@ -66,13 +88,19 @@ INLINE product gradient_product(const matrix *m, gradient_factors g, region part
                                 matrix_space *space) {
     row_block down = m->by_unit ? g.d : g.x, across = m->by_unit ? g.x : g.d;
     product p = {.depth = g.rows,
-                 .a = down.at + part.row,
+                 .a = g.gathered ? NULL : down.at + part.row,
                  .a_stride = 1,
                  .a_step = down.stride,
                  .b = across.at + part.column,
                  .b_stride = across.stride};
-    bool paired = gains_by_pairing(m, space);
-    return paired ? transposed_in_pairs(p, part.rows, part.columns, space->pairs) : p;
+    if (g.gathered) {
+        p.a = g.gathered->at, p.a_rows = g.gathered->inputs + part.row,
+        p.a_steps = g.gathered->rows;
+        return p;
+    }
+    return gains_by_pairing(m, space)
+               ? transposed_in_pairs(p, part.rows, part.columns, space->pairs)
+               : p;
 }
 
 /* Where the pieces of a gradient go as they are made: to the optimizer, or else into memory. */
@@ -112,7 +140,7 @@ OUTLINE size_t emit_by_skipping(const product *g, const gradient_sink *to, size_
 }
 
 OUTLINE void emit_band(product g, const gradient_sink *to, size_t lines, size_t width, real *tile) {
-    const bool skips = LANES > 1 && !g.paired && width >= NARROWEST_SKIP &&
+    const bool skips = LANES > 1 && !g.paired && !g.a_rows && width >= NARROWEST_SKIP &&
                        g.depth <= MOST_SKIP_WORDS * SKIP_DEPTH &&
                        is_worth_skipping(g.a, g.a_step, g.depth, lines);
     const size_t first = skips ? emit_by_skipping(&g, to, lines, width) : 0;
@@ -148,7 +176,11 @@ static void emit_weights(const matrix *m, gradient_factors g, gradient_sink to,
     to.corner += weights_offset(m) + part.row * m->stride + part.column;
     for (size_t done = 0; done < part.rows; done += BAND_LINES) {
         emit_band(p, &to, smaller(BAND_LINES, part.rows - done), part.columns, space->tile);
-        p.a += BAND_LINES, to.corner += BAND_LINES * m->stride;
+        if (p.a_rows)
+            p.a_rows += BAND_LINES;
+        else
+            p.a += BAND_LINES;
+        to.corner += BAND_LINES * m->stride;
     }
 }
 

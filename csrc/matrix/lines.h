@@ -123,37 +123,52 @@ typedef struct {
     bool uniform;
 } line_gradients;
 
-INLINE void step_line(real *restrict w, size_t slot_size, size_t width, real x,
-                      const real *restrict d, const idle_steps *lag, const rule *by,
-                      const int form) {
+/* Returns the lanes of the line's dot product with `back` before the step, unless that is NULL.
+ * `next`, if not NULL, is fetched meanwhile: the hardware cannot guess which line is listed next.
+ */
+INLINE vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
+                     const real *restrict d, const real *restrict back, const idle_steps *lag,
+                     const real *next, const rule *by, const int form) {
     const bool has_first = form & WITH_VELOCITY || form == ADAM_FORM;
+    vec dot = splat(0);
     size_t i = 0;
     do {
         vec weight = load(w + i), first = has_first ? load(w + slot_size + i) : splat(0);
+        if (next) PREFETCH(next + i);
+        if (next && has_first) PREFETCH(next + slot_size + i);
+        if (lag) first = in_register(first), catch_up(&weight, &first, *lag, form);
+        if (back) dot = madd(weight = in_register(weight), load(back + i), dot);
         if (form == ADAM_FORM) {
             vec second = load(w + 2 * slot_size + i);
             adam_step(&weight, &first, &second, x * load(d + i), by);
             store(w + 2 * slot_size + i, second);
         } else {
-            if (lag) first = in_register(first), catch_up(&weight, &first, *lag, form);
             sgd_step(&weight, &first, splat(x), load(d + i), by, form);
         }
         if (has_first) store(w + slot_size + i, first);
         store(w + i, weight);
     } while ((i += LANES) < width);
+    return dot;
+}
+
+INLINE vec step_nth_line(const line_set *lines, size_t k, const line_gradients *g, const real *back,
+                         const rule *by, const line_form listing, const int form) {
+    const size_t i = line_index(lines, k, listing);
+    const idle_steps lag = listing == LAGGING_LINES ? lines->lags[k] : (idle_steps){0};
+    const real *next = back && listing != ALL_LINES
+                           ? lines->w + lines->indices[k + (k + 1 < lines->count)] * lines->stride
+                           : NULL;
+    return step_line(lines->w + i * lines->stride, lines->slot_size, lines->width,
+                     g->uniform ? *g->x : value_for(lines, g->x, k, listing),
+                     g->d + i * g->d_stride, back, listing == LAGGING_LINES ? &lag : NULL, next, by,
+                     form);
 }
 
 /* Lines [first, end) of the set. The arguments are copies, which the stores to the weights cannot
  * be suspected of changing. */
 INLINE void step_range(line_set lines, size_t first, size_t end, line_gradients g, rule by,
                        const line_form listing, const int form) {
-    for (size_t k = first; k < end; k++) {
-        const size_t i = line_index(&lines, k, listing);
-        const idle_steps lag = listing == LAGGING_LINES ? lines.lags[k] : (idle_steps){0};
-        step_line(lines.w + i * lines.stride, lines.slot_size, lines.width,
-                  g.uniform ? *g.x : value_for(&lines, g.x, k, listing), g.d + i * g.d_stride,
-                  listing == LAGGING_LINES ? &lag : NULL, &by, form);
-    }
+    for (size_t k = first; k < end; k++) step_nth_line(&lines, k, &g, NULL, &by, listing, form);
 }
 
 /* A line of one vector would spend as long on its loop as in it. */
@@ -200,81 +215,95 @@ OUTLINE void step_lines(const line_set *lines, size_t first, size_t end, const l
 /* The dot products of a few lines from k, which share their loads of d, folded into one vector.
  * Past the last line come lines of zeros or, in a list, the last one again. */
 INLINE vec dot_group(const line_set *lines, size_t k, const real *d, const line_form form) {
-    const real *w[GROUP_LINES], *v[GROUP_LINES];
+    const real *w[GROUP_LINES];
     size_t place[GROUP_LINES];
-    vec on_w[GROUP_LINES], on_v[GROUP_LINES];
+    vec dots[GROUP_LINES];
     UNROLL
     for (int j = 0; j < GROUP_LINES; j++) {
         place[j] = form == ALL_LINES ? k + j : smaller(k + j, lines->count - 1);
         w[j] = lines->w + line_index(lines, place[j], form) * lines->stride;
-        v[j] = form == LAGGING_LINES ? w[j] + to_needed_velocity(lines, place[j]) : NULL;
-        on_w[j] = on_v[j] = splat(0);
+        dots[j] = splat(0);
     }
     size_t i = 0;
     do {
-        vec factor = in_register(load(d + i));
+        const vec factor = in_register(load(d + i));
         UNROLL
         for (int j = 0; j < GROUP_LINES; j++) {
-            on_w[j] = madd(load(w[j] + i), factor, on_w[j]);
-            if (form == LAGGING_LINES) on_v[j] = madd(load(v[j] + i), factor, on_v[j]);
+            vec weight = load(w[j] + i);
+            if (form == LAGGING_LINES) {
+                vec velocity = load(w[j] + to_needed_velocity(lines, place[j]) + i);
+                catch_up(&weight, &velocity, lines->lags[place[j]],
+                         WITH_VELOCITY | WITH_DECAY_OR_NESTEROV);
+            }
+            dots[j] = madd(weight, factor, dots[j]);
         }
     } while ((i += LANES) < lines->width);
-    UNROLL
-    for (int j = 0; j < GROUP_LINES; j++)
-        if (form == LAGGING_LINES)
-            catch_up(&on_w[j], &on_v[j], lines->lags[place[j]],
-                     WITH_VELOCITY | WITH_DECAY_OR_NESTEROV);
-    return fold(on_w, GROUP_LINES);
+    return fold(dots, GROUP_LINES);
 }
 
-/* A step that follows the dot products a group at a time, while its lines are in the L1 cache. */
-typedef struct {
-    line_gradients gradients;
-    const rule *by;
-} following_step;
-
 /* Lane j is the dot product of line first + j of the set. */
-INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const following_step *then,
-                     const line_form form) {
+INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const line_form form) {
     vec groups[LANES / GROUP_LINES];
     UNROLL
-    for (size_t g = 0, k = first; g < LANES / GROUP_LINES; g++, k += GROUP_LINES) {
+    for (size_t g = 0; g < LANES / GROUP_LINES; g++) {
+        const size_t k = first + g * GROUP_LINES;
         groups[g] = k < lines->count ? dot_group(lines, k, d, form) : splat(0);
-        if (then && k < lines->count)
-            step_lines(lines, k, smaller(k + GROUP_LINES, lines->count), &then->gradients,
-                       then->by);
     }
     return fold(groups, LANES / GROUP_LINES);
 }
 
-/* For all lines. `start` is added, unless it is NULL. */
-INLINE void dot_all(const line_set *lines, const real *d, const real *start, real *out,
-                    const following_step *then) {
-    size_t first = 0;
-    do {
-        vec dots = dot_lanes(lines, first, d, then, ALL_LINES);
-        store(out + first, start ? dots + load(start + first) : dots);
-    } while ((first += LANES) < lines->count);
+INLINE void store_dots(const line_set *lines, size_t first, vec dots, real *out,
+                       const line_form form) {
+    if (form == ALL_LINES) store(out + first, dots);
+    for (size_t j = 0; form != ALL_LINES && j < smaller(LANES, lines->count - first); j++)
+        out[lines->indices[first + j]] = (vec_view){dots}.lane[j];
 }
 
-INLINE void dot_listed(line_set lines, const real *d, real *out, const following_step *then,
-                       const line_form form) {
+/* `start` is added, unless it is NULL. Lines that are not listed keep their place in `out` as it
+ * was. */
+INLINE void dot_lines_as(line_set lines, const real *d, const real *start, real *out,
+                         const line_form form) {
     for (size_t first = 0; first < lines.count; first += LANES) {
-        vec_view dots = {dot_lanes(&lines, first, d, then, form)};
-        for (size_t j = 0; j < smaller(LANES, lines.count - first); j++)
-            out[lines.indices[first + j]] = dots.lane[j];
+        const vec dots = dot_lanes(&lines, first, d, form);
+        store_dots(&lines, first, start ? dots + load(start + first) : dots, out, form);
     }
 }
 
-/* For any set. Lines that are not listed keep their place in `out` as it was. */
-OUTLINE void dot_lines(const line_set *lines, const real *d, real *out,
-                       const following_step *then) {
+OUTLINE void dot_lines(const line_set *lines, const real *d, real *out) {
     if (lines->lags)
-        dot_listed(*lines, d, out, then, LAGGING_LINES);
+        dot_lines_as(*lines, d, NULL, out, LAGGING_LINES);
     else if (lines->indices)
-        dot_listed(*lines, d, out, then, LISTED_LINES);
-    else if (then)
-        dot_all(lines, d, NULL, out, then);
+        dot_lines_as(*lines, d, NULL, out, LISTED_LINES);
     else
-        dot_all(lines, d, NULL, out, NULL);
+        dot_lines_as(*lines, d, NULL, out, ALL_LINES);
+}
+
+/* ---- Both at once, with the same bits ---- */
+
+INLINE void dot_and_step_as(line_set lines, const real *d, real *out, const real *x,
+                            const real *along, rule by, const line_form listing, const int form) {
+    const line_gradients g = {x, along, 0, false};
+    for (size_t first = 0; first < lines.count; first += LANES) {
+        vec dots[LANES];
+        const size_t count = smaller(LANES, lines.count - first);
+        for (size_t j = 0; j < count; j++)
+            dots[j] = step_nth_line(&lines, first + j, &g, d, &by, listing, form);
+        for (size_t j = count; j < LANES; j++) dots[j] = splat(0);
+        store_dots(&lines, first, fold(dots, LANES), out, listing);
+    }
+}
+
+/* dot_lines, and then SGD's step with the gradient x along^T. */
+OUTLINE void dot_and_step_lines(const line_set *lines, const real *d, real *out, const real *x,
+                                const real *along, const rule *by) {
+    if (!d) return;
+#define AS_DOT_AND_STEP_CASE(form)                                                    \
+    case form:                                                                        \
+        if (!lines->indices)                                                          \
+            dot_and_step_as(*lines, d, out, x, along, *by, ALL_LINES, form);          \
+        else                                                                          \
+            dot_and_step_as(*lines, d, out, x, along, *by,                            \
+                            (form) == BARE_SGD ? LISTED_LINES : LAGGING_LINES, form); \
+        break;
+    switch (by->form) { AS_DOT_AND_STEP_CASE(BARE_SGD) EACH_SGD_FORM(AS_DOT_AND_STEP_CASE) }
 }

@@ -39,7 +39,7 @@ INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const rea
     const line_set lines = all_lines(m);
     if (m->by_unit) {
         NOTE_PATH(by_unit);
-        dot_all(&lines, x, biases_of(m), a, NULL);
+        dot_lines_as(lines, x, biases_of(m), a, ALL_LINES);
     } else if (m->clock || gains_by_listing(m) || gains_by_backlog(m)) {
         multiply_by_nonzeros(m, work, x, a);
     } else {
@@ -58,21 +58,23 @@ OUTLINE void matrix_multiply_sparse(const matrix *m, line_set *used, const spars
     if (m->backlog.count) add_backlog(m, used, x->values, a);
 }
 
-INLINE void pass_back_by_input(const matrix *m, const matrix_work *work, const real *d, real *dx,
-                               const following_step *then) {
-    const line_set all = all_lines(m);
-    if (work->used.indices) fill(dx, 0, m->inputs);
-    dot_lines(work->used.indices ? &work->used : &all, d, dx, then);
+/* The lines that a sample's backward pass reads. dx is cleared if those are not all. */
+INLINE line_set lines_to_pass_back(const matrix *m, const matrix_work *work, real *dx) {
+    if (!work->used.indices) return all_lines(m);
+    fill(dx, 0, m->inputs);
+    return work->used;
 }
 
 /* dx = W^T d, after matrix_multiply_sample. If the matrix meets zeros, dx may be 0 where x was. */
 INLINE void matrix_pass_back_sample(const matrix *m, const matrix_work *work, const real *d,
                                     real *dx) {
-    const line_set lines = all_lines(m);
-    if (m->by_unit)
+    if (m->by_unit) {
+        const line_set lines = all_lines(m);
         combine_lines(&lines, d, NULL, dx);
-    else
-        pass_back_by_input(m, work, d, dx, NULL);
+    } else {
+        const line_set lines = lines_to_pass_back(m, work, dx);
+        dot_lines(&lines, d, dx);
+    }
 }
 
 /* The same for every input, from the exposed parameters of a matrix with a line for each. */
@@ -80,7 +82,7 @@ static void matrix_pass_back_to_all(const matrix *m, const matrix_work *work, co
                                     real *dx) {
     line_set lines = all_lines(m);
     lines.w = (real *)work->current + weights_offset(m);
-    dot_lines(&lines, d, dx, NULL);
+    dot_lines(&lines, d, dx);
 }
 
 /* One sample's gradient: x d^T for the weights, and on_biases * d for the biases. x has the form
@@ -134,7 +136,7 @@ INLINE void matrix_step_sample(matrix *m, matrix_work *work, const outer_product
 OUTLINE void matrix_pass_back_and_step(matrix *m, matrix_work *work, const real *d, real *dx,
                                        const outer_product *g, const step_rules *rules) {
     const rule *by = &rules->weights;
-    const following_step then = {{g->x, g->d, 0, false}, by};
+
     step_biases(m, g->d, g->on_biases, &rules->biases);
     if (m->by_unit) {
         const line_set lines = all_lines(m);
@@ -143,6 +145,7 @@ OUTLINE void matrix_pass_back_and_step(matrix *m, matrix_work *work, const real 
         return;
     }
     if (work->used.indices) begin_listed_step(m, &work->used, work->lags, by);
-    pass_back_by_input(m, work, d, dx, &then);
+    const line_set lines = lines_to_pass_back(m, work, dx);
+    dot_and_step_lines(&lines, d, dx, g->x, g->d, by);
     if (work->used.indices) end_listed_step(m, &work->used, by);
 }
