@@ -9,7 +9,8 @@ from cmlp._base.checks import DivergenceError
 from cmlp._build_info import get_include, show_config, write_c_library
 from cmlp._constructors import from_dnf, from_piecewise_linear
 from cmlp._network import Network, load
-from cmlp._settings.extensions import Activation, Loss, Optimizer
+from cmlp._settings.extensions import Activation, Layer, Loss, Optimizer
+from cmlp._settings.layers import AveragePool, Conv, MaxPool
 from cmlp._settings.optimizers import SGD, Adam
 from cmlp._state.scaler import Scaler
 from cmlp._training.history import History
@@ -21,10 +22,14 @@ __all__ = [
     "SGD",
     "Activation",
     "Adam",
+    "AveragePool",
+    "Conv",
     "CosineDecay",
     "DivergenceError",
     "History",
+    "Layer",
     "Loss",
+    "MaxPool",
     "Network",
     "Optimizer",
     "PlateauDecay",

@@ -1,5 +1,5 @@
-"""`Network`, the interface. `step`, `partial_fit` and `predict` are inherited straight from the
-compiled `Core`, so that no Python stands between a sample and the C library."""
+"""`Network`, the interface. `step`, `backward`, `predict` and their like are inherited straight from
+the compiled `Core`, so that no Python stands between a sample and the C library."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from cmlp._base import frames
 from cmlp._base.checks import flag, integer
 from cmlp._settings import config
-from cmlp._settings.extensions import Activation, Extension, Loss, Optimizer
+from cmlp._settings.extensions import Activation, Extension, Layer, Loss, Optimizer
 from cmlp._settings.optimizers import SGD, Adam
+from cmlp._settings.sizes import Size
 from cmlp._state.flat import split
 from cmlp._state.readable import ReadableNetwork
 from cmlp._training.fit import Schedule, fit
@@ -33,8 +33,10 @@ class Network(ReadableNetwork):
 
     Args:
         sizes: The inputs, then the units of each layer. Two sizes make a linear or logistic model.
+            It may start with an image's `(height, width)` or `(height, width, channels)`, and hold
+            `Conv`, `MaxPool`, `AveragePool` and `Layer`.
         hidden: `"relu"`, `"tanh"`, `"sigmoid"`, `"linear"`, `"leaky_relu"`, `"softplus"`,
-            `"silu"` or an `Activation`; or a list, one per hidden layer.
+            `"silu"` or an `Activation`; or a list, one per hidden `Conv` or dense layer.
         output: `"linear"`, `"softmax"`, `"exp"`, or anything that `hidden` takes.
         loss: `"squared_error"`, `"cross_entropy"`, `"absolute_error"`, `"huber"`, `"poisson"` or
             a `Loss`. By default cross-entropy for softmax and sigmoid, Poisson for exp, and
@@ -42,14 +44,21 @@ class Network(ReadableNetwork):
         optimizer: `SGD(...)`, `Adam(...)` or an `Optimizer`. By default `SGD()`.
         weight_decay: Adds this times each parameter to its gradient.
         decay_biases: Whether the decay covers the biases too.
-        dropout: The chance that a hidden unit is removed for a training sample; or a list, one per
-            hidden layer.
+        dropout: The chance that a hidden unit is removed for a training sample; or a list, as
+            for `hidden`.
         clip_norm: Scales a batch's gradient down to this length, before the decay is added.
-        init: `"fan_in"`, `"glorot"` or `"he"`. By default He for rectifiers, and else Glorot.
-        scale: Rescales the inputs inside the model: `"minmax"`, `"maxabs"` or `"standard"`.
-        scale_targets: Standardises the targets of a linear output. Predictions keep your units.
+        init: `"fan_in"`, `"glorot"` or `"he"`. By default the weights suit each layer, and the
+            first biases spread the units' bends over the data.
+        scale: Rescales the inputs inside the model: `"minmax"`, `"maxabs"`, `"standard"` or `None`.
+            `"auto"` is invisible, and does nothing under plain SGD or an `Optimizer`.
+        scale_targets: Standardises the targets of a linear output: `True`, `False` or `"auto"`,
+            which is as above. Predictions keep your units.
         scale_window: Makes the scalers forget over about this many samples, and never freeze.
+        missing: NaN in an input means unknown, and is not refused.
         dtype: `"float32"` or `"float64"`.
+        precision: `"bfloat16"` rounds the inputs of float32's large mini-batch products, on CPUs
+            where that is faster.
+        steady: No online step does the work of others: slower on the whole, but evenly so.
         seed: Fixes the initial weights, the shuffling and the dropout.
         threads: The most threads to use. By default, as the work, the CPU affinity and
             `OMP_NUM_THREADS` allow. Results do not depend on it.
@@ -59,7 +68,7 @@ class Network(ReadableNetwork):
 
     def __init__(
         self,
-        sizes: Sequence[int],
+        sizes: Sequence[Size],
         *,
         hidden: str | Activation | Sequence[str | Activation] = "relu",
         output: str | Activation = "linear",
@@ -70,10 +79,13 @@ class Network(ReadableNetwork):
         dropout: float | Sequence[float] = 0.0,
         clip_norm: float | None = None,
         init: str | None = None,
-        scale: str | None = None,
-        scale_targets: bool = False,
+        scale: str | None = "auto",
+        scale_targets: bool | Literal["auto"] = "auto",
         scale_window: int | None = None,
+        missing: bool = False,
         dtype: DTypeLike = "float32",
+        precision: str | None = None,
+        steady: bool = False,
         seed: int | None = None,
         threads: int | None = None,
     ) -> None:
@@ -88,7 +100,8 @@ class Network(ReadableNetwork):
         if name in _FIXED_SETTINGS:
             raise AttributeError(
                 f"{name} is fixed when a network is made: make a new one, and assign it this "
-                "one's parameters. Only learning_rate, weight_decay and frozen_layers can change"
+                "one's parameters. Only learning_rate, weight_decay, frozen_layers and threads "
+                "can change"
             )
         super().__setattr__(name, value)
 
@@ -158,7 +171,7 @@ class Network(ReadableNetwork):
     ) -> list[list[float]]:
         """Train each unfrozen hidden layer in turn as a denoising autoencoder, without labels.
 
-        Fills an empty input scaler, and clears the optimizer's state.
+        Fits the inputs' scaler as `fit` does, and clears the optimizer's state.
 
         Args:
             X: The inputs, one row per sample.
@@ -184,14 +197,37 @@ class Network(ReadableNetwork):
 
     def transform(self, X: Data, layer: int = -1) -> Array:
         """A hidden layer's activations, the learned features. 0 is the first and -1 the last."""
-        hidden = len(self.sizes) - 2
-        if hidden == 0:
+        hidden = self._plan()[:-1]
+        if not hidden:
             raise ValueError(f"expected a hidden layer to look at; got sizes {list(self.sizes)}")
-        return self._transform(X, 1 + integer("layer", layer, -hidden, hidden - 1) % hidden)
+        index = integer("layer", layer, -len(hidden), len(hidden) - 1) % len(hidden)
+        flat = self._transform(X, 1 + index)
+        return flat.reshape(*flat.shape[:-1], *hidden[index].outputs)
 
-    def loss(self, X: Data, y: Data, *, sample_weight: Data | None = None) -> float:
-        """The mean loss over the rows, without dropout or decay, in scaled units."""
-        return self._evaluate(self._dataset(X, y, sample_weight, False), False)[0]
+    @overload
+    def loss(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        sample_weight: Data | None = None,
+        per_row: Literal[False] = False,
+    ) -> float: ...
+    @overload
+    def loss(
+        self, X: Data, y: Data, *, sample_weight: Data | None = None, per_row: Literal[True]
+    ) -> Array: ...
+    def loss(
+        self, X: Data, y: Data, *, sample_weight: Data | None = None, per_row: bool = False
+    ) -> float | Array:
+        """The mean loss over the rows, or if `per_row` each row's, without dropout or decay.
+
+        It is in your units, or with `scale_targets=True` in scaled ones.
+        """
+        data = self._dataset(X, y, sample_weight, False)
+        if flag("per_row", per_row):
+            return self._row_losses(data)
+        return self._evaluate(data, False)[0]
 
     @overload
     def gradients(
@@ -206,7 +242,7 @@ class Network(ReadableNetwork):
     ) -> tuple[Arrays, Arrays] | Array:
         """The gradient of `loss`: `(weight_grads, bias_grads)`, or if `flat` like `parameters`."""
         gradient = self.loss_and_gradient(X, y, sample_weight=sample_weight)[1]
-        return gradient if flag("flat", flat) else split(gradient, self.sizes)
+        return gradient if flag("flat", flat) else split(gradient, self._plan())
 
     def loss_and_gradient(
         self, X: Data, y: Data, *, sample_weight: Data | None = None
@@ -217,11 +253,7 @@ class Network(ReadableNetwork):
     def input_gradient(self, X: Data, output: int = 0) -> Array:
         """How one output changes with each input, in your units. Shaped like a dense `X`."""
         outputs = self.sizes[-1]
-        slopes = self._input_gradient(X, integer("output", output, -outputs, outputs - 1) % outputs)
-        order = frames.match(X, self._get_names(), slopes.shape[-1])[1]
-        if order:  # back to the order of the frame's own columns
-            slopes[..., order] = slopes.copy()
-        return slopes
+        return self._input_gradient(X, integer("output", output, -outputs, outputs - 1) % outputs)
 
     # ---- Saving and exporting
 
@@ -230,7 +262,7 @@ class Network(ReadableNetwork):
         self._save(os.fsdecode(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        saved = type(self), self._to_bytes(), self._extensions, self._get_names()
+        saved = type(self), self._to_bytes(), self._extensions
         return _rebuild, saved, self.__getstate__()
 
     def __setstate__(self, state: Any) -> None:
@@ -264,31 +296,30 @@ class Network(ReadableNetwork):
 
 
 _DEFAULTS = {**(Network.__init__.__kwdefaults__ or {}), "optimizer": SGD()}
-_FIXED_SETTINGS = {*_DEFAULTS, *config.OF_OPTIMIZERS} - {"learning_rate", "weight_decay"}
+_ASSIGNABLE = {"learning_rate", "weight_decay", "threads"}
+_FIXED_SETTINGS = {*_DEFAULTS, *config.OF_OPTIMIZERS} - _ASSIGNABLE
 
 
 def _rebuild(
-    kind: type[Network],
-    source: bytes | str,
-    extensions: tuple[Extension, ...],
-    names: frames.Names = (),
+    kind: type[Network], source: bytes | str, extensions: tuple[Extension, ...]
 ) -> Network:
     """Pickles name this function, so it cannot move."""
     network = kind.__new__(kind)
     network._load(source, extensions)
-    network._set_names(names)
     return network
 
 
-def load(path: Path, *, extensions: Iterable[Activation | Loss | Optimizer] = ()) -> Network:
+def load(
+    path: Path, *, extensions: Iterable[Activation | Layer | Loss | Optimizer] = ()
+) -> Network:
     """Read a network that `Network.save`, or C's `cmlp_save`, wrote. This runs no code from it.
 
     Args:
         path: The file.
-        extensions: Each `Activation`, `Loss` and `Optimizer` that the network was made with.
+        extensions: Each `Activation`, `Layer`, `Loss` and `Optimizer` that the network was made with.
     """
     given = tuple(extensions)
     for extension in given:
         if not isinstance(extension, Extension):
-            raise TypeError(f"expected an Activation, Loss or Optimizer; got {extension!r}")
+            raise TypeError(f"expected an Activation, Layer, Loss or Optimizer; got {extension!r}")
     return _rebuild(Network, os.fsdecode(path), given)

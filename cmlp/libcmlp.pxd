@@ -1,7 +1,7 @@
 # The declarations of cmlp.h, which documents them.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "cmlp.h" nogil:
@@ -10,7 +10,7 @@ cdef extern from "cmlp.h" nogil:
     const char *CMLP_VERSION
     const double CMLP_AUTOMATIC_RATE
     enum:
-        CMLP_NAME_SIZE
+        CMLP_NAME_SIZE, CMLP_AUTO
 
     ctypedef enum cmlp_status:
         CMLP_OK, CMLP_OUT_OF_MEMORY, CMLP_INTERRUPTED, CMLP_DIVERGED, CMLP_OVERFLOW
@@ -18,10 +18,11 @@ cdef extern from "cmlp.h" nogil:
         CMLP_BAD_ACTIVATION, CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS
         CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE, CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY
         CMLP_BAD_DROPOUT, CMLP_BAD_CLIP, CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS
-        CMLP_BAD_SCALE_WINDOW, CMLP_BAD_EXTENSION, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
+        CMLP_BAD_SCALE_WINDOW, CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE
+        CMLP_UNLIKE_NETWORKS, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
         CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT, CMLP_X_NOT_FINITE
         CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE, CMLP_BAD_CLASS
-        CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT, CMLP_UNSCALED_TARGETS
+        CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT
         CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT
         CMLP_MISSING_EXTENSION, CMLP_IO_ERROR
 
@@ -33,7 +34,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_INIT_AUTO, CMLP_INIT_FAN_IN, CMLP_INIT_GLOROT, CMLP_INIT_HE
 
     ctypedef enum cmlp_scale:
-        CMLP_SCALE_NONE, CMLP_SCALE_MINMAX, CMLP_SCALE_MAXABS, CMLP_SCALE_STANDARD
+        CMLP_SCALE_NONE, CMLP_SCALE_MINMAX, CMLP_SCALE_MAXABS, CMLP_SCALE_STANDARD, CMLP_SCALE_AUTO
 
     ctypedef enum cmlp_scaler_state:
         CMLP_EMPTY, CMLP_RUNNING, CMLP_FROZEN
@@ -46,6 +47,10 @@ cdef extern from "cmlp.h" nogil:
     ctypedef void cmlp_loss_fn(const void *, const void *, void *, void *, size_t, void *) noexcept
     ctypedef void cmlp_optimizer_fn(
         void *, const void *, void *, size_t, double, uint64_t, void *) noexcept
+    ctypedef void cmlp_forward_fn(
+        const void *, const void *, void *, size_t, size_t, void *) noexcept
+    ctypedef void cmlp_backward_fn(
+        const void *, const void *, const void *, void *, void *, size_t, size_t, void *) noexcept
 
     ctypedef struct cmlp_extension:
         char name[CMLP_NAME_SIZE]
@@ -55,6 +60,8 @@ cdef extern from "cmlp.h" nogil:
         cmlp_slope_fn *slope
         cmlp_loss_fn *loss
         cmlp_optimizer_fn *optimizer
+        cmlp_forward_fn *forward
+        cmlp_backward_fn *backward
         size_t slots
 
     ctypedef struct cmlp_host:
@@ -65,16 +72,26 @@ cdef extern from "cmlp.h" nogil:
         size_t units
         const char *activation
         double dropout
+        const char *kind
+        size_t kernel[2]
+        size_t stride[2]
+        cmlp_bool same_padding
+        size_t parameters
+        const double *initial
+
+    ctypedef struct cmlp_layer_shape:
+        size_t height, width, channels, units, fan_in
 
     ctypedef struct cmlp_config:
-        size_t inputs
+        size_t inputs, height, width
         const cmlp_layer *layers
         size_t layer_count
         cmlp_type dtype
         const char *loss
         const char *optimizer
         double learning_rate, momentum, beta1, beta2, epsilon, weight_decay, clip_norm
-        cmlp_bool nesterov, decay_biases, scale_targets
+        cmlp_bool nesterov, decay_biases, adaptive, missing, bfloat16, steady
+        int scale_targets
         cmlp_init init
         cmlp_scale scale
         uint64_t scale_window, seed
@@ -83,9 +100,10 @@ cdef extern from "cmlp.h" nogil:
 
     ctypedef struct cmlp_info:
         const char *isa
-        size_t parameters, slots, frozen_layers
+        size_t parameters, slots, frozen_layers, work
         uint64_t samples, epochs
         double rate
+        cmlp_bool bfloat16
 
     ctypedef struct cmlp_scaler:
         cmlp_scale kind
@@ -98,6 +116,7 @@ cdef extern from "cmlp.h" nogil:
         const double *variance
         const double *minimum
         const double *maximum
+        const double *exact_shift
 
     ctypedef struct cmlp_matrix:
         const void *values
@@ -123,6 +142,8 @@ cdef extern from "cmlp.h" nogil:
     cmlp_config cmlp_default_config(size_t, const cmlp_layer *, size_t)
     const char *cmlp_builtin_activation(size_t, const char **)
     const char *cmlp_builtin_loss(size_t)
+    const char *cmlp_builtin_layer(size_t)
+    cmlp_status cmlp_get_shapes(const cmlp_config *, cmlp_layer_shape *)
     const char *cmlp_isa()
     size_t cmlp_default_threads()
 
@@ -134,10 +155,16 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_set_rate_multiplier(cmlp_network *, double)
     cmlp_status cmlp_set_weight_decay(cmlp_network *, double)
     cmlp_status cmlp_set_frozen_layers(cmlp_network *, size_t)
+    void cmlp_set_threads(cmlp_network *, size_t)
     void cmlp_reset_optimizer(cmlp_network *)
     cmlp_status cmlp_grow(cmlp_network *, size_t, size_t)
+    cmlp_status cmlp_copy_from(cmlp_network *, const cmlp_network *, double)
     void cmlp_get_parameters(const cmlp_network *, void *)
     cmlp_status cmlp_set_parameters(cmlp_network *, const void *)
+    void cmlp_get_parameters_f64(const cmlp_network *, double *)
+    cmlp_status cmlp_set_parameters_f64(cmlp_network *, const double *)
+    cmlp_status cmlp_set_feature_names(cmlp_network *, const char *, size_t)
+    const char *cmlp_get_feature_names(const cmlp_network *, size_t *)
     cmlp_status cmlp_get_optimizer_slot(const cmlp_network *, size_t, void *)
     cmlp_scaler cmlp_get_input_scaler(const cmlp_network *)
     cmlp_scaler cmlp_get_target_scaler(const cmlp_network *)
@@ -150,6 +177,11 @@ cdef extern from "cmlp.h" nogil:
     cmlp_fault cmlp_last_fault(const cmlp_network *, const cmlp_workspace *)
 
     cmlp_status cmlp_step(cmlp_network *, const void *, const void *, double *)
+    cmlp_status cmlp_step_f32(cmlp_network *, const float *, const float *, double *)
+    cmlp_status cmlp_step_f64(cmlp_network *, const double *, const double *, double *)
+    cmlp_status cmlp_step_sparse(
+        cmlp_network *, const int32_t *, const float *, size_t, const float *, double *)
+    cmlp_status cmlp_backward(cmlp_network *, cmlp_workspace *, const cmlp_data *, void *)
     cmlp_status cmlp_train(
         cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t, void *, double *)
     cmlp_status cmlp_fit_epoch(
@@ -158,11 +190,18 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_check(const cmlp_network *, cmlp_workspace *, const cmlp_data *)
 
     cmlp_status cmlp_run(const cmlp_network *, cmlp_workspace *, const void *, void *)
+    cmlp_status cmlp_run_f32(const cmlp_network *, cmlp_workspace *, const float *, float *)
+    cmlp_status cmlp_run_f64(const cmlp_network *, cmlp_workspace *, const double *, double *)
+    cmlp_status cmlp_run_sparse(
+        const cmlp_network *, cmlp_workspace *, const int32_t *, const float *, size_t, void *)
     cmlp_status cmlp_predict(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *)
     cmlp_status cmlp_transform(
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
     cmlp_status cmlp_evaluate(
         const cmlp_network *, cmlp_workspace *, const cmlp_data *, double *, void *)
+    cmlp_status cmlp_row_losses(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *)
+    cmlp_status cmlp_backpropagate(
+        const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *)
     cmlp_status cmlp_input_gradient(
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
 

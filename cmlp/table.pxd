@@ -1,6 +1,7 @@
 # The declarations of cmlp_python.h, which documents them.
 
 from cpython.object cimport PyObject
+from libc.stdint cimport int32_t
 
 from cmlp.libcmlp cimport (
     cmlp_bool,
@@ -8,6 +9,7 @@ from cmlp.libcmlp cimport (
     cmlp_data,
     cmlp_fault,
     cmlp_info,
+    cmlp_layer_shape,
     cmlp_matrix,
     cmlp_network,
     cmlp_status,
@@ -65,6 +67,44 @@ cdef extern from "cmlp_python.h":
         ) noexcept nogil
         cmlp_status (*input_gradient)(
             const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *
+        ) noexcept nogil
+        cmlp_status (*get_shapes)(const cmlp_config *, cmlp_layer_shape *) noexcept nogil
+        cmlp_status (*set_rate_multiplier)(cmlp_network *, double) noexcept nogil
+        cmlp_status (*copy_from)(cmlp_network *, const cmlp_network *, double) noexcept nogil
+        void (*get_parameters_f64)(const cmlp_network *, double *) noexcept nogil
+        cmlp_status (*set_parameters_f64)(cmlp_network *, const double *) noexcept nogil
+        cmlp_status (*step_f32)(
+            cmlp_network *, const float *, const float *, double *
+        ) noexcept nogil
+        cmlp_status (*step_f64)(
+            cmlp_network *, const double *, const double *, double *
+        ) noexcept nogil
+        cmlp_status (*step_sparse)(
+            cmlp_network *, const int32_t *, const float *, size_t, const float *, double *
+        ) noexcept nogil
+        cmlp_status (*backward)(
+            cmlp_network *, cmlp_workspace *, const cmlp_data *, void *
+        ) noexcept nogil
+        cmlp_status (*fit_scalers)(
+            cmlp_network *, cmlp_workspace *, const cmlp_data *
+        ) noexcept nogil
+        cmlp_status (*check)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_data *
+        ) noexcept nogil
+        cmlp_status (*run_f32)(
+            const cmlp_network *, cmlp_workspace *, const float *, float *
+        ) noexcept nogil
+        cmlp_status (*run_f64)(
+            const cmlp_network *, cmlp_workspace *, const double *, double *
+        ) noexcept nogil
+        cmlp_status (*run_sparse)(
+            const cmlp_network *, cmlp_workspace *, const int32_t *, const float *, size_t, void *
+        ) noexcept nogil
+        cmlp_status (*row_losses)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *
+        ) noexcept nogil
+        cmlp_status (*backpropagate)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *
         ) noexcept nogil
 
     const cmlp_table *cmlp_import_table() except NULL

@@ -69,6 +69,10 @@ def choice(name: str, value: object, options: Sequence[T]) -> T:
     return options[options.index(value)]
 
 
+def is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or np.ndim(value) == 1  # type: ignore[arg-type]
+
+
 def batch_rows(batch_size: object) -> int:
     if not isinstance(batch_size, str):
         return integer("batch_size", batch_size, 1)

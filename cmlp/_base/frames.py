@@ -64,6 +64,27 @@ def match(x: Any, known: Names, inputs: int) -> tuple[Names, Sequence[int]]:
     return names, [*order, *left.values()]
 
 
+def to_frame_order(slopes: Array, x: Any, names: Names) -> Array:
+    """Columns that have these names, in the order of x's own."""
+    slopes[..., match(x, names, len(names))[1]] = slopes.copy()
+    return slopes
+
+
+def encode_names(names: Names) -> bytes:
+    """UTF-8, each ended by a NUL. A NUL within a name takes UTF-8's two-byte form."""
+    encoded = (name.encode(errors="surrogatepass") for name in names)
+    return b"".join(name.replace(b"\0", b"\xc0\x80") + b"\0" for name in encoded)
+
+
+def decode_names(text: bytes) -> Names:
+    """A C program may have stored any bytes. If they are not such text, they name nothing."""
+    encoded = (name.replace(b"\xc0\x80", b"\0") for name in text.split(b"\0")[:-1])
+    try:
+        return tuple(name.decode(errors="surrogatepass") for name in encoded)
+    except UnicodeDecodeError:
+        return ()
+
+
 def refuse_repeats(names: Names, what: str) -> None:
     if len(set(names)) < len(names):
         [(name, count)] = Counter(names).most_common(1)

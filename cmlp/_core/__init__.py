@@ -20,12 +20,14 @@ if find_spec("cmlp._core.model") is None:
         raise ImportError("cmlp's extension module is not built: run `pip install .` first")
 
 from cmlp._core.calls import Core, Dataset
-from cmlp._core.config import DTYPES, INITS, SCALES
+from cmlp._core.config import DTYPES, INITS, PRECISIONS, SCALES
 from cmlp._core.model import (
     _function_table,
     activation_formulas,
     default_threads,
     instruction_set,
+    layer_names,
+    layer_shapes,
     loss_names,
     version,
 )
@@ -34,6 +36,7 @@ from cmlp._core.views import open_capsule
 __all__ = [
     "DTYPES",
     "INITS",
+    "PRECISIONS",
     "SCALES",
     "Core",
     "Dataset",
@@ -41,6 +44,8 @@ __all__ = [
     "activation_formulas",
     "default_threads",
     "instruction_set",
+    "layer_names",
+    "layer_shapes",
     "loss_names",
     "open_capsule",
     "version",

@@ -7,12 +7,14 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from cmlp._core cimport views
-from cmlp._core.model cimport Model, check, private_table, table
-from cmlp._core.turns cimport Turn
-from cmlp.libcmlp cimport CMLP_X_SHAPE, cmlp_config, cmlp_data, cmlp_matrix, cmlp_status
+from cmlp._core.model cimport Model, check, table
+from cmlp._core.turns cimport LONG_CALL, Turn
+from cmlp.libcmlp cimport *
 
-from cmlp._base.checks import batch_rows
-from cmlp._base.frames import by_name
+import numpy as np
+
+from cmlp._base.checks import batch_rows, flag
+from cmlp._base.frames import by_name, to_frame_order
 
 cnp.import_array()
 
@@ -20,12 +22,26 @@ cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *)
 
-# A shorter call keeps the GIL: winning it back from a busy thread would take far longer.
-cdef double LONG_CALL = 2 ** 18  # multiply-adds
-
 
 cdef inline bint may_have_names(object x) noexcept:
     return not (cnp.PyArray_CheckExact(x) or type(x) is list or type(x) is dict)
+
+
+cdef size_t width_at(const cmlp_config *config, size_t depth) except 0:
+    """How many numbers one sample has after this many layers."""
+    if depth == 0 or depth == config.layer_count:
+        return config.layers[depth - 1].units if depth else config.inputs
+    cdef bytearray memory = bytearray(config.layer_count * sizeof(cmlp_layer_shape))
+    cdef cmlp_layer_shape *shapes = <cmlp_layer_shape *><char *>memory
+    check(table.get_shapes(config, shapes))
+    return shapes[depth - 1].height * shapes[depth - 1].width * shapes[depth - 1].channels
+
+
+cdef inline object shaped_like(slopes, given, tuple names, const cmlp_config *config):
+    """Flat slopes by the inputs, laid out as the `given` inputs were: as images, or a frame."""
+    if names is not None:
+        return to_frame_order(slopes, given, names)
+    return slopes.reshape(np.shape(given)) if config.height else slopes
 
 
 @cython.final
@@ -51,21 +67,17 @@ cdef class Dataset:
 cdef class Core(Model):
     cdef tuple arrange(self, x):
         """x, with any named columns in the network's order; and then their names, or None."""
-        return by_name(x, self.get_names(), table.get_config(self.network).inputs)
+        return by_name(x, self.names, table.get_config(self.network).inputs)
 
     cdef int learn_names(self, tuple names, uint64_t samples_before) except -1:
         """A frame names the inputs once any of it is learned, even if the call then failed."""
-        if table.get_info(self.network).samples != samples_before and names != self.get_names():
+        if table.get_info(self.network).samples != samples_before and names != self.names:
             self.set_names(names)
         return 0
 
     cdef inline void release_gil_for(self, Turn turn, size_t rows) noexcept:
         """Until `regain_gil`, no Python object may be touched."""
-        cdef const cmlp_config *config = table.get_config(self.network)
-        cdef double cost = 1024 + <double>config.inputs * config.layers[0].units
-        cdef size_t i
-        for i in range(1, config.layer_count):
-            cost += <double>config.layers[i - 1].units * config.layers[i].units
+        cdef double cost = 1024 + table.get_info(self.network).work
         turn.released = PyEval_SaveThread() if rows * cost >= LONG_CALL else NULL
 
     cdef inline void regain_gil(self, Turn turn) noexcept:
@@ -87,7 +99,7 @@ cdef class Core(Model):
             if may_have_names(x):
                 samples = table.get_info(self.network).samples
                 x, names = self.arrange(x)
-            owners = views.view_samples(x, y, weights, config.inputs, &view)
+            owners = views.view_samples(x, y, weights, config, &view)
             rows = view.data.x.rows
             if subset is not None:
                 subset = views.view_subset(subset, &view.data)
@@ -132,6 +144,66 @@ cdef class Core(Model):
         cdef size_t batch = batch_size if plain else batch_rows(batch_size)
         return self.train(X, y, sample_weight, batch, rows, out)
 
+    def backward(self, X, output_gradient, *, update=True):
+        """backward($self, X, output_gradient, *, update=True)\n--\n
+        Make one update from your own dLoss/dOutput, and return dLoss/dX, shaped like `X`.
+
+        Both are each row's own gradient, and the update follows their mean: for a linear output,
+        `backward(X, predict(X) - y)` is `step(X, y)`. An update from a sparse `X` returns `None`.
+        With `update=False` nothing changes, and there is no dropout.
+        """
+        cdef views.Samples view
+        cdef const cmlp_matrix *inputs = &view.data.x
+        cdef bint updates = update is True or flag("update", update)
+        cdef uint64_t samples = 0
+        cdef tuple names = None
+        cdef void *memory = NULL
+        cdef const cmlp_config *config
+        cdef cmlp_status status
+        cdef Turn turn = self.take_turn(updates)
+        try:
+            config, x, slopes = table.get_config(self.network), X, None
+            if may_have_names(X):
+                samples = table.get_info(self.network).samples
+                x, names = self.arrange(X)
+            _owners = views.view_samples(x, output_gradient, None, config, &view)
+            if inputs.columns != config.inputs:
+                self.fail_on_data(turn.workspace, CMLP_X_SHAPE, inputs.rows, (x,), names)
+            if not (updates and inputs.starts):
+                slopes = views.new_result(inputs.rows, config.inputs, view.is_sample, config.dtype)
+                memory = cnp.PyArray_DATA(<cnp.ndarray>slopes)
+            self.release_gil_for(turn, inputs.rows)
+            if updates:
+                status = table.backward(self.network, turn.workspace, &view.data, memory)
+            else:
+                status = table.backpropagate(self.network, turn.workspace, &view.data, memory)
+            self.regain_gil(turn)
+            if status:
+                self.fail_on_gradient(turn, status, inputs.rows, x, output_gradient, names)
+            if names is not None:
+                self.learn_names(names, samples)
+            return None if slopes is None else shaped_like(slopes, X, names, config)
+        finally:
+            self.turns.end(turn)
+
+    cdef int fail_on_gradient(self, Turn turn, cmlp_status status, size_t rows, x, gradient,
+                              tuple names) except -1:
+        """C's messages would call it y."""
+        if status == CMLP_Y_SHAPE:
+            config = table.get_config(self.network)
+            raise ValueError(
+                "expected output_gradient to be shaped like predict(X), with "
+                f"{width_at(config, config.layer_count)} for each of {rows} rows; "
+                f"got {np.shape(gradient)}"
+            )
+        if status == CMLP_Y_NOT_FINITE:
+            fault = table.last_fault(self.network, turn.workspace)
+            raise ValueError(
+                "expected output_gradient to be finite in the network's dtype; "
+                f"got {fault.value:.9g} in row {fault.row}, column {fault.column}"
+            )
+        return self.fail_on_data(turn.workspace, status, rows, (x,), names)
+
     cdef inline object infer(self, x, Py_ssize_t depth, Py_ssize_t output, out):
         """The activations at `depth` (-1: the outputs) or, if `output` >= 0, its gradient."""
         cdef cmlp_matrix view
@@ -143,15 +215,15 @@ cdef class Core(Model):
         cdef cmlp_status status
         cdef Turn turn = self.take_turn(False)
         try:
-            config = table.get_config(self.network)
+            config, given = table.get_config(self.network), x
             if may_have_names(x):
                 x, names = self.arrange(x)
-            owner = views.view_inputs(x, config.inputs, &view, &is_sample)
+            owner = views.view_inputs(x, config, &view, &is_sample)
             if view.columns != config.inputs:
                 self.fail_on_data(turn.workspace, CMLP_X_SHAPE, view.rows, (x,), names)
             if not 0 <= depth <= <Py_ssize_t>config.layer_count:
                 depth = config.layer_count
-            columns = config.layers[depth - 1].units if depth and output < 0 else config.inputs
+            columns = width_at(config, depth if output < 0 else 0)
             if out is None:
                 out = views.new_result(view.rows, columns, is_sample, config.dtype)
                 result = cnp.PyArray_DATA(<cnp.ndarray>out)
@@ -165,7 +237,7 @@ cdef class Core(Model):
             self.regain_gil(turn)
             if status:
                 self.fail_on_data(turn.workspace, status, view.rows, (x,), names)
-            return out
+            return out if output < 0 else shaped_like(out, given, names, config)
         finally:
             self.turns.end(turn)
 
@@ -191,13 +263,13 @@ cdef class Core(Model):
         cdef cmlp_status status
         cdef Turn turn
         with self.take_turn(False) as turn:
-            inputs = table.get_config(self.network).inputs
-            X, names = by_name(X, names or self.get_names(), inputs)
-            dataset.owners = views.view_samples(X, y, sample_weight, inputs, &dataset.view)
+            config = table.get_config(self.network)
+            X, names = by_name(X, names or self.names, config.inputs)
+            dataset.owners = views.view_samples(X, y, sample_weight, config, &dataset.view)
             dataset.given, dataset.names, dataset.rows = (X, y, sample_weight), names, data.x.rows
             if for_training:
                 self.release_gil_for(turn, dataset.rows)
-                status = private_table.check(self.network, turn.workspace, data)
+                status = table.check(self.network, turn.workspace, data)
                 self.conclude(turn, status, dataset)
                 data.checked = True
         return dataset
@@ -216,45 +288,69 @@ cdef class Core(Model):
         cdef cmlp_status status
         cdef Turn turn
         with self.take_turn(False) as turn:
-            gradient = self.new_flat() if with_gradient else None
+            info, dtype = table.get_info(self.network), table.get_config(self.network).dtype
+            gradient = views.new_flat(info, dtype) if with_gradient else None
             memory = cnp.PyArray_DATA(gradient) if with_gradient else NULL
             self.release_gil_for(turn, dataset.rows)
             status = table.evaluate(self.network, turn.workspace, &dataset.view.data, &loss, memory)
             self.conclude(turn, status, dataset)
             return loss, gradient
 
-    def _fit_epoch(self, Dataset dataset not None, size_t batch, bint shuffle, double multiplier):
-        """The rate's multiplier lasts for this turn only, so no other thread can use or save it."""
+    def _row_losses(self, Dataset dataset not None):
+        cdef void *memory
+        cdef cmlp_status status
+        cdef Turn turn
+        with self.take_turn(False) as turn:
+            losses = views.new_result(1, dataset.rows, True, table.get_config(self.network).dtype)
+            memory = cnp.PyArray_DATA(losses)
+            self.release_gil_for(turn, dataset.rows)
+            status = table.row_losses(self.network, turn.workspace, &dataset.view.data, memory)
+            self.conclude(turn, status, dataset)
+            return losses
+
+    def _fit_epoch(self, Dataset dataset not None, size_t batch, bint shuffle, double multiplier,
+                   bint is_first):
+        """A fit's first epoch suits the scalers to the data, unless it then learns nothing.
+
+        The rate's multiplier lasts for this turn only, so no other thread can use or save it.
+        """
         cdef const cmlp_data *data = &dataset.view.data
-        cdef double loss
+        cdef double loss = 0
+        cdef bint fits_scalers
         cdef cmlp_status status
         cdef Turn turn
         with self.take_turn(True) as turn:
             samples = table.get_info(self.network).samples
-            status = private_table.set_rate_multiplier(self.network, multiplier)
+            fits_scalers = is_first and self.has_scaler_to_fit()
+            before = self.to_bytes() if fits_scalers else None
+            status = table.set_rate_multiplier(self.network, multiplier)
             check(status, f"{multiplier} from schedule")
             self.release_gil_for(turn, dataset.rows)
-            status = table.fit_epoch(self.network, turn.workspace, data, batch, shuffle, &loss)
-            private_table.set_rate_multiplier(self.network, 1)
+            if fits_scalers:
+                status = table.fit_scalers(self.network, turn.workspace, data)
+            if not status:
+                status = table.fit_epoch(self.network, turn.workspace, data, batch, shuffle, &loss)
+            table.set_rate_multiplier(self.network, 1)
             try:
                 self.conclude(turn, status, dataset)
             finally:
+                if fits_scalers and table.get_info(self.network).samples == samples:
+                    self.restore(before)
                 if dataset.names is not None:
                     self.learn_names(dataset.names, samples)
             return loss
 
     def _fit_input_scaler(self, X):
-        """Checks X, fills the inputs' scaler if it is empty, and returns the number of rows."""
+        """Checks X, suits the inputs' scaler to it as `fit` would, and returns the number of rows."""
         cdef cmlp_data data
         cdef bint is_sample
         cdef cmlp_status status
         cdef Turn turn
         memset(&data, 0, sizeof(data))
         with self.take_turn(True) as turn:
-            inputs = table.get_config(self.network).inputs
-            _owner = views.view_inputs(X, inputs, &data.x, &is_sample)
+            _owner = views.view_inputs(X, table.get_config(self.network), &data.x, &is_sample)
             self.release_gil_for(turn, data.x.rows)
-            status = private_table.fit_scalers(self.network, turn.workspace, &data)
+            status = table.fit_scalers(self.network, turn.workspace, &data)
             self.regain_gil(turn)
             if status:
                 self.fail_on_data(turn.workspace, status, data.x.rows, (X,), None)

@@ -1,5 +1,6 @@
 __pyx_capi__: dict[str, object]
 DTYPES: tuple[str, ...]
 INITS: tuple[str | None, ...]
+PRECISIONS: tuple[str | None, ...]
 SCALES: tuple[str | None, ...]
 SCALER_STATES: tuple[str, ...]

@@ -1,6 +1,7 @@
 """Settings between a dict, whose types `cmlp._settings` has checked, and C's structs."""
 
 cimport cython
+cimport numpy as cnp
 from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
@@ -8,21 +9,28 @@ from libc.string cimport memcpy, memset
 from cmlp._core.views cimport copy_of
 from cmlp.libcmlp cimport *
 
+cnp.import_array()
+
 # The names of C's enums, in their order.
 DTYPES = ("float32", "float64")
 INITS = (None, "fan_in", "glorot", "he")
-SCALES = (None, "minmax", "maxabs", "standard")
+SCALES = (None, "minmax", "maxabs", "standard", "auto")
+PRECISIONS = (None, "bfloat16")
 SCALER_STATES = ("empty", "running", "frozen")
 
 
 cdef exchange_config(Exchange e, cmlp_config *c):
     """Each setting, once for both directions."""
     c.inputs = e.plain("inputs", c.inputs)
+    c.height = e.plain("height", c.height)
+    c.width = e.plain("width", c.width)
+    c.bfloat16 = e.choice("precision", c.bfloat16, PRECISIONS)
     c.dtype = e.choice("dtype", c.dtype, DTYPES)
     c.loss = e.text("loss", c.loss)
     c.optimizer = e.text("optimizer", c.optimizer)
     c.learning_rate = e.optional("learning_rate", c.learning_rate, CMLP_AUTOMATIC_RATE)
-    c.momentum = e.plain("momentum", c.momentum)
+    c.momentum = e.optional("momentum", c.momentum, CMLP_AUTO)
+    c.adaptive = e.plain("adaptive", c.adaptive)
     c.nesterov = e.plain("nesterov", c.nesterov)
     c.beta1 = e.plain("beta1", c.beta1)
     c.beta2 = e.plain("beta2", c.beta2)
@@ -32,8 +40,10 @@ cdef exchange_config(Exchange e, cmlp_config *c):
     c.clip_norm = e.optional("clip_norm", c.clip_norm, 0)
     c.init = e.choice("init", c.init, INITS)
     c.scale = e.choice("scale", c.scale, SCALES)
-    c.scale_targets = e.plain("scale_targets", c.scale_targets)
+    c.scale_targets = e.choice("scale_targets", c.scale_targets + 1, ("auto", False, True)) - 1
     c.scale_window = e.optional("scale_window", c.scale_window, 0)
+    c.missing = e.plain("missing", c.missing)
+    c.steady = e.plain("steady", c.steady)
     c.seed = e.plain("seed", c.seed)
     c.threads = e.optional("threads", c.threads, 0)
 
@@ -42,6 +52,12 @@ cdef exchange_layer(Exchange e, cmlp_layer *c):
     c.units = e.plain("units", c.units)
     c.activation = e.text("activation", c.activation)
     c.dropout = e.plain("dropout", c.dropout)
+    c.kind = e.text("kind", c.kind)
+    c.kernel[0], c.kernel[1] = e.plain("kernel", (c.kernel[0], c.kernel[1]))
+    c.stride[0], c.stride[1] = e.plain("stride", (c.stride[0], c.stride[1]))
+    c.same_padding = e.choice("padding", c.same_padding, ("valid", "same"))
+    c.parameters = e.plain("parameters", c.parameters)
+    c.initial = e.doubles("initial")
 
 
 @cython.final
@@ -81,6 +97,11 @@ cdef class Exchange:
         self.owners.append(encoded)
         return encoded
 
+    cdef double *doubles(self, str name) except? NULL:
+        """Towards C only, from a contiguous float64 array."""
+        given = self.values.get(name)
+        return NULL if given is None else <double *>cnp.PyArray_DATA(given)
+
 
 cdef double rate_from(object rate) except? -2:
     """A negative rate must be refused, even the one that means "automatic" in C."""
@@ -102,6 +123,8 @@ cdef object view_extensions(tuple extensions, cmlp_host *host):
         entry.slope = <cmlp_slope_fn *><uintptr_t>addresses.get("slope", 0)
         entry.loss = <cmlp_loss_fn *><uintptr_t>addresses.get("loss", 0)
         entry.optimizer = <cmlp_optimizer_fn *><uintptr_t>addresses.get("optimizer", 0)
+        entry.forward = <cmlp_forward_fn *><uintptr_t>addresses.get("forward", 0)
+        entry.backward = <cmlp_backward_fn *><uintptr_t>addresses.get("backward", 0)
         entry.slots = getattr(extension, "slots", 0)
         entry += 1
     return memory
@@ -131,7 +154,7 @@ cdef dict describe(cmlp_config config, cmlp_info info):
         "frozen_layers": info.frozen_layers,
         "samples": info.samples,
         "epochs": info.epochs,
-        "last_rate": None if info.rate == CMLP_AUTOMATIC_RATE else info.rate,
+        "last_rate": info.rate,
     }
     for i in range(config.layer_count):
         layer = config.layers[i]
@@ -146,7 +169,7 @@ cdef object describe_scaler(cmlp_scaler scaler, cmlp_type dtype):
     return {
         "kind": SCALES[scaler.kind],
         "state": SCALER_STATES[scaler.state],
-        "shift": copy_of(scaler.shift, scaler.columns, dtype),
+        "shift": copy_of(scaler.exact_shift, scaler.columns, CMLP_FLOAT64),
         "factor": copy_of(scaler.factor, scaler.columns, dtype),
         "samples": copy_of(scaler.count, scaler.columns, CMLP_FLOAT64),
         "mean": copy_of(scaler.mean, scaler.columns, CMLP_FLOAT64),

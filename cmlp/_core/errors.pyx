@@ -19,7 +19,7 @@ cdef dict CULPRITS = {
     CMLP_BAD_MOMENTUM: "momentum nesterov", CMLP_BAD_ADAM: "beta1 beta2 epsilon",
     CMLP_BAD_DECAY: "weight_decay", CMLP_BAD_DROPOUT: "dropout", CMLP_BAD_CLIP: "clip_norm",
     CMLP_BAD_SCALE_TARGETS: "activations", CMLP_BAD_SCALE_WINDOW: "scale_window scale",
-    CMLP_BAD_EXTENSION: "extensions dtype",
+    CMLP_BAD_EXTENSION: "extensions dtype", CMLP_BAD_DTYPE: "dtype precision",
 }
 
 
@@ -47,7 +47,7 @@ cdef int fail_on_file(cmlp_status status, str expected, int cause, object path,
     if status == CMLP_MISSING_EXTENSION:
         name = missing.decode(errors="replace")
         raise ValueError(
-            f"{expected}: pass the Activation, Loss or Optimizer named {name!r}, "
+            f"{expected}: pass the Activation, Layer, Loss or Optimizer named {name!r}, "
             "as in cmlp.load(path, extensions=[...])"
         )
     if status >= CMLP_NOT_A_MODEL and path is not None:
@@ -62,6 +62,8 @@ cdef int fail_on_data(cmlp_status status, str expected, const cmlp_config *confi
     if status == CMLP_DIVERGED or status == CMLP_OVERFLOW:
         raise DivergenceError(f"at row {fault.row}, {expected}", fault.row)
     if given and CMLP_X_SHAPE <= status <= CMLP_WEIGHT_SHAPE:
+        if status == CMLP_X_SHAPE and config.height:
+            raise ValueError(image_error(config, given[0]))
         raise ValueError(shape_error(status, expected, inputs, outputs, rows, given))
     if status == CMLP_BAD_SPARSE and given and is_event(given[0]):
         raise ValueError(
@@ -92,6 +94,17 @@ cdef int fail_on_data(cmlp_status status, str expected, const cmlp_config *confi
 
 cdef str counted(size_t count, str noun):
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+cdef str image_error(const cmlp_config *config, object x):
+    cdef size_t channels = config.inputs // (config.height * config.width)
+    image, got = (config.height, config.width, channels), np.shape(x)
+    is_channels_first = got[-3:] == (channels, config.height, config.width)
+    return (
+        f"expected x to be one or more images of shape {image[:2 + (channels > 1)]}, or flat rows "
+        f"of {config.inputs}; got {got}"
+        + ". Channels come last: use np.moveaxis(x, -3, -1)" * is_channels_first
+    )
 
 
 cdef str shape_error(cmlp_status status, str expected, size_t inputs, size_t outputs, size_t rows,

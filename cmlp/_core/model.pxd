@@ -1,18 +1,8 @@
-cimport numpy as cnp
-
 from cmlp._core.turns cimport Turn, Turns
-from cmlp.libcmlp cimport cmlp_data, cmlp_network, cmlp_status, cmlp_workspace
+from cmlp.libcmlp cimport cmlp_network, cmlp_status, cmlp_type, cmlp_workspace
 from cmlp.table cimport cmlp_table
 
-
-# What `calls` needs of the C library beyond the public table.
-cdef struct PrivateTable:
-    cmlp_status (*check)(const cmlp_network *, cmlp_workspace *, const cmlp_data *) noexcept nogil
-    cmlp_status (*fit_scalers)(cmlp_network *, cmlp_workspace *, const cmlp_data *) noexcept nogil
-    cmlp_status (*set_rate_multiplier)(cmlp_network *, double) noexcept nogil
-
 cdef cmlp_table table
-cdef PrivateTable private_table
 
 cdef int check(cmlp_status status, object got=*) except -1
 
@@ -20,7 +10,7 @@ cdef int check(cmlp_status status, object got=*) except -1
 cdef class Model:
     cdef cmlp_network *network
     cdef Turns turns
-    cdef tuple names  # only through get_names and set_names
+    cdef tuple names  # the C network's, decoded; assigned only through set_names
     cdef readonly tuple _extensions  # keeps their code alive
 
     cdef Turn take_turn(self, bint writes)
@@ -28,8 +18,11 @@ cdef class Model:
     cdef int adopt(self, cmlp_network *network, tuple extensions) except -1
 
     # Whoever calls these holds a turn.
-    cdef cnp.ndarray new_flat(self)
-    cdef tuple get_names(self)
+    cdef bytes to_bytes(self)
+    cdef int restore(self, bytes saved) except -1
+    cdef bint has_scaler_to_fit(self) noexcept
+    cdef cmlp_type parameter_type(self) noexcept
+    cdef int read_names(self) except -1
     cdef int set_names(self, tuple names) except -1
     cdef int fail_on_data(self, const cmlp_workspace *workspace, cmlp_status status, size_t rows,
                           tuple given, tuple names) except -1

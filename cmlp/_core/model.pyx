@@ -7,17 +7,23 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_CLEAR, Py_INCREF
 from libc.errno cimport errno
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from cmlp._core cimport config as settings, errors, views
-from cmlp._core.turns cimport Turn, Turns, was_interrupted
+from cmlp._core.turns cimport LONG_CALL, Turn, Turns, was_interrupted
 from cmlp.libcmlp cimport *
 from cmlp.table cimport CMLP_TABLE_NAME, cmlp_loan, cmlp_table
 
 from cmlp._base.arrays import copy_into
-from cmlp._base.checks import encode_path
+from cmlp._base.checks import encode_path, number
+from cmlp._base.frames import decode_names, encode_names
 
 cnp.import_array()
+
+# A bias takes up the shift of an automatic scaler. Beyond this many spreads, float32 would leave
+# it under five digits of its own.
+cdef double FARTHEST_FOLDED = 256
 
 
 cdef str message(cmlp_status status):
@@ -53,11 +59,44 @@ def activation_formulas():
     return found
 
 
-def loss_names():
+cdef tuple list_names(const char *(*builtin)(size_t) noexcept nogil):
     found = []
-    while cmlp_builtin_loss(len(found)) != NULL:
-        found.append(cmlp_builtin_loss(len(found)).decode())
+    while builtin(len(found)) != NULL:
+        found.append(builtin(len(found)).decode())
     return tuple(found)
+
+
+def loss_names():
+    return list_names(cmlp_builtin_loss)
+
+
+def layer_names():
+    return list_names(cmlp_builtin_layer)
+
+
+def layer_shapes(dict given not None):
+    """The shapes of the layers in these settings, up to the first that cannot be made."""
+    cdef cmlp_config config = cmlp_default_config(0, NULL, 0)
+    _owner = settings.fill_config(&config, given)
+    cdef bytearray memory = bytearray(config.layer_count * sizeof(cmlp_layer_shape))
+    cdef cmlp_layer_shape *shapes = <cmlp_layer_shape *><char *>memory
+    cdef cmlp_status status = cmlp_get_shapes(&config, shapes)
+    if status and status != CMLP_BAD_LAYER:
+        errors.fail_on_settings(status, message(status), given)
+    return [shapes[i] for i in range(config.layer_count) if shapes[i].channels]
+
+
+cdef bint hides_a_far_shift(cmlp_scaler scaler) noexcept:
+    """For a float32 network."""
+    cdef size_t i
+    for i in range(scaler.columns if scaler.kind == CMLP_SCALE_AUTO else 0):
+        if fabs(scaler.exact_shift[i] * (<const float *>scaler.factor)[i]) > FARTHEST_FOLDED:
+            return True
+    return False
+
+
+cdef bint is_to_fit(cmlp_scaler scaler) noexcept:
+    return scaler.kind == CMLP_SCALE_AUTO or (scaler.kind and scaler.state == CMLP_EMPTY)
 
 
 @cython.auto_pickle(False)
@@ -97,6 +136,7 @@ cdef class Model:
                 if self.network != NULL:
                     raise TypeError("a network can be initialised only once")
                 self.network, self._extensions, network = network, extensions, NULL
+                self.read_names()
         finally:
             cmlp_destroy(network)
         return 0
@@ -147,31 +187,45 @@ cdef class Model:
             if status:
                 errors.fail_on_file(status, message(status), cause, path, NULL)
 
+    cdef bytes to_bytes(self):
+        cdef bytes saved = PyBytes_FromStringAndSize(NULL, cmlp_saved_size(self.network))
+        cdef char *start = saved
+        with nogil:
+            cmlp_save_bytes(self.network, start)
+        return saved
+
+    cdef int restore(self, bytes saved) except -1:
+        """The threads belong to this machine, and not to the model."""
+        cdef size_t threads = cmlp_get_config(self.network).threads
+        check(cmlp_restore(self.network, <char *>saved, len(saved)))
+        cmlp_set_threads(self.network, threads)
+        return self.read_names()
+
     def _to_bytes(self):
-        cdef char *start
         with self.take_turn(False):
-            saved = PyBytes_FromStringAndSize(NULL, cmlp_saved_size(self.network))
-            start = saved
-            with nogil:
-                cmlp_save_bytes(self.network, start)
-            return saved
+            return self.to_bytes()
 
     def _restore(self, bytes saved not None):
         with self.take_turn(True):
-            check(cmlp_restore(self.network, <char *>saved, len(saved)))
+            self.restore(saved)
 
     # ---- Settings and state
 
     def _describe(self):
         """The settings, and how far training has come."""
         with self.take_turn(False):
-            return settings.describe(cmlp_get_config(self.network)[0], cmlp_get_info(self.network))
+            config, info = cmlp_get_config(self.network), cmlp_get_info(self.network)
+            return {**settings.describe(config[0], info), "extensions": self._extensions}
 
     def _describe_scaler(self, bint targets):
         cdef cmlp_scaler scaler
         with self.take_turn(False):
             scaler = (cmlp_get_target_scaler if targets else cmlp_get_input_scaler)(self.network)
             return settings.describe_scaler(scaler, cmlp_get_config(self.network).dtype)
+
+    cdef bint has_scaler_to_fit(self) noexcept:
+        return (is_to_fit(cmlp_get_input_scaler(self.network))
+                or is_to_fit(cmlp_get_target_scaler(self.network)))
 
     def _set_learning_rate(self, rate):
         with self.take_turn(True):
@@ -191,6 +245,10 @@ cdef class Model:
         with self.take_turn(True):
             check(cmlp_set_frozen_layers(self.network, count), count)
 
+    def _set_threads(self, size_t threads):
+        with self.take_turn(True):
+            cmlp_set_threads(self.network, threads)
+
     def _grow(self, size_t inputs, size_t outputs):
         with self.take_turn(True):
             check(cmlp_grow(self.network, inputs, outputs))
@@ -200,41 +258,84 @@ cdef class Model:
         with self.take_turn(True):
             cmlp_reset_optimizer(self.network)
 
-    cdef cnp.ndarray new_flat(self):
-        cdef size_t count = cmlp_get_info(self.network).parameters
-        return views.new_result(1, count, True, cmlp_get_config(self.network).dtype)
+    def copy_from(self, other, share=1.0):
+        """copy_from($self, other, share=1.0)\n--\n
+        Move this network's function `share` of the way to that of another with the same layers.
 
-    def _get_flat(self, slot=None):
-        """The parameters, or one slot of the optimizer's state."""
+        This is for target networks and weight averaging. The two may have different scalers. The
+        optimizer's state stays, and a network without feature names takes the other's.
+        """
+        if not isinstance(other, Model):
+            raise TypeError(f"expected other to be a cmlp.Network; got {type(other).__name__}")
+        cdef Model source = <Model>other
+        cdef double fraction = share if type(share) is float else number("share", share)
+        if not 0 <= fraction <= 1:
+            raise ValueError(f"expected a share from 0 to 1; got {share}")
+        if source is self:
+            return
+        # Every thread takes the two turns in the same order, so that none waits for ever.
+        cdef Model first = self if <PyObject *>self < <PyObject *>source else source
+        cdef Model second = source if first is self else self
+        with first.take_turn(first is self), second.take_turn(second is self):
+            blend(self, source, fraction)
+
+    cdef cmlp_type parameter_type(self) noexcept:
+        if (cmlp_get_config(self.network).dtype == CMLP_FLOAT64
+                or hides_a_far_shift(cmlp_get_input_scaler(self.network))
+                or hides_a_far_shift(cmlp_get_target_scaler(self.network))):
+            return CMLP_FLOAT64
+        return CMLP_FLOAT32
+
+    def _get_flat(self, bint exact=False):
+        """The parameters: as float64 if `exact`, or if float32 would lose digits."""
         with self.take_turn(False):
-            flat = self.new_flat()
-            if slot is None:
-                cmlp_get_parameters(self.network, cnp.PyArray_DATA(flat))
+            exact |= self.parameter_type() == CMLP_FLOAT64
+            dtype = CMLP_FLOAT64 if exact else CMLP_FLOAT32
+            flat = views.new_flat(cmlp_get_info(self.network), dtype)
+            if exact:
+                cmlp_get_parameters_f64(self.network, <double *>cnp.PyArray_DATA(flat))
             else:
-                check(cmlp_get_optimizer_slot(self.network, slot, cnp.PyArray_DATA(flat)))
+                cmlp_get_parameters(self.network, cnp.PyArray_DATA(flat))
             return flat
 
     def _set_flat(self, values):
         cdef cmlp_status status
+        cdef cmlp_type dtype
         given = views.readable(values, "parameters")
         with self.take_turn(True):
-            flat = self.new_flat()
+            dtype = self.parameter_type()
+            flat = views.new_flat(cmlp_get_info(self.network), dtype)
             copy_into(flat, given, "parameters")
-            status = cmlp_set_parameters(self.network, cnp.PyArray_DATA(flat))
+            if dtype == CMLP_FLOAT64:
+                status = cmlp_set_parameters_f64(self.network, <double *>cnp.PyArray_DATA(flat))
+            else:
+                status = cmlp_set_parameters(self.network, cnp.PyArray_DATA(flat))
             if status != CMLP_OK:
                 index = cmlp_last_fault(self.network, NULL).column
                 check(status, f"{given[index]} at flat index {index}")
 
-    cdef tuple get_names(self):
-        return self.names
+    def _get_slot(self, size_t slot):
+        """One part of the optimizer's state."""
+        with self.take_turn(False):
+            flat = views.new_flat(cmlp_get_info(self.network), cmlp_get_config(self.network).dtype)
+            check(cmlp_get_optimizer_slot(self.network, slot, cnp.PyArray_DATA(flat)))
+            return flat
+
+    cdef int read_names(self) except -1:
+        cdef size_t size
+        cdef const char *text = cmlp_get_feature_names(self.network, &size)
+        self.names = decode_names(text[:size]) if size else ()
+        return 0
 
     cdef int set_names(self, tuple names) except -1:
+        cdef bytes text = encode_names(names)
+        check(cmlp_set_feature_names(self.network, text, len(text)))
         self.names = names
         return 0
 
     def _get_names(self):
         with self.take_turn(False):
-            return self.get_names()
+            return self.names
 
     def _set_names(self, tuple names not None):
         with self.take_turn(True):
@@ -244,8 +345,21 @@ cdef class Model:
                           tuple given, tuple names) except -1:
         return errors.fail_on_data(
             status, message(status), cmlp_get_config(self.network),
-            cmlp_last_fault(self.network, workspace), rows, given, names or self.get_names(),
+            cmlp_last_fault(self.network, workspace), rows, given, names or self.names,
         )
+
+
+cdef int blend(Model model, Model source, double share) except -1:
+    cdef cmlp_status status
+    if model.names and source.names and model.names != source.names:
+        raise ValueError("expected the two networks to have the same feature_names, in one order")
+    if cmlp_get_info(model.network).parameters < LONG_CALL:
+        status = cmlp_copy_from(model.network, source.network, share)
+    else:
+        with nogil:
+            status = cmlp_copy_from(model.network, source.network, share)
+    check(status)
+    return model.set_names(source.names) if share and source.names and not model.names else 0
 
 
 # ---- The function table of cmlp_python.h
@@ -309,8 +423,21 @@ table = cmlp_table(
     transform=cmlp_transform,
     evaluate=cmlp_evaluate,
     input_gradient=cmlp_input_gradient,
+    get_shapes=cmlp_get_shapes,
+    set_rate_multiplier=cmlp_set_rate_multiplier,
+    copy_from=cmlp_copy_from,
+    get_parameters_f64=cmlp_get_parameters_f64,
+    set_parameters_f64=cmlp_set_parameters_f64,
+    step_f32=cmlp_step_f32,
+    step_f64=cmlp_step_f64,
+    step_sparse=cmlp_step_sparse,
+    backward=cmlp_backward,
+    fit_scalers=cmlp_fit_scalers,
+    check=cmlp_check,
+    run_f32=cmlp_run_f32,
+    run_f64=cmlp_run_f64,
+    run_sparse=cmlp_run_sparse,
+    row_losses=cmlp_row_losses,
+    backpropagate=cmlp_backpropagate,
 )
 _function_table = PyCapsule_New(&table, CMLP_TABLE_NAME, NULL)
-private_table = PrivateTable(
-    check=cmlp_check, fit_scalers=cmlp_fit_scalers, set_rate_multiplier=cmlp_set_rate_multiplier
-)

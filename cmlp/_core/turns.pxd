@@ -3,6 +3,10 @@ from cpython.pystate cimport PyThreadState
 
 from cmlp.libcmlp cimport cmlp_bool, cmlp_workspace
 
+# A shorter call keeps the GIL: winning it back from a busy thread would take far longer.
+cdef enum:
+    LONG_CALL = 262144  # multiply-adds
+
 
 @cython.final
 cdef class Turn:

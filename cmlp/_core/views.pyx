@@ -148,15 +148,45 @@ cdef object view_sparse(object matrix, cmlp_matrix *view):
     return parts
 
 
-cdef object view_inputs(object x, size_t inputs, cmlp_matrix *view, bint *is_sample):
+cdef bint ends_in_image(cnp.ndarray array, int axes, const cmlp_config *config) noexcept:
+    """Whether the last `axes` axes are the network's image, which has 3, or 2 with one channel."""
+    cdef int leading = cnp.PyArray_NDIM(array) - axes
+    if leading != 0 and leading != 1:
+        return False
+    cdef size_t *shape = <size_t *>cnp.PyArray_DIMS(array) + leading
+    return (
+        shape[0] == config.height and shape[1] == config.width
+        and shape[0] * shape[1] * (shape[2] if axes == 3 else 1) == config.inputs
+    )
+
+
+cdef cnp.ndarray flatten_images(cnp.ndarray array, const cmlp_config *config):
+    """One image becomes one sample, and many become rows. Anything else is left as it is."""
+    cdef int axes = cnp.PyArray_NDIM(array)
+    if axes < 2 or (axes == 2 and <size_t>cnp.PyArray_DIM(array, 1) == config.inputs):
+        return array
+    cdef cnp.npy_intp[2] shape = [cnp.PyArray_DIM(array, 0), <cnp.npy_intp>config.inputs]
+    cdef cnp.PyArray_Dims flat
+    cdef int image_axes
+    for image_axes in range(2, 4):
+        if ends_in_image(array, image_axes, config):
+            flat.len = 1 + axes - image_axes
+            flat.ptr = &shape[2 - flat.len]
+            return cnp.PyArray_Newshape(array, &flat, cnp.NPY_CORDER)
+    return array
+
+
+cdef object view_inputs(object x, const cmlp_config *config, cmlp_matrix *view, bint *is_sample):
     if not cnp.PyArray_CheckExact(x) and type(x) is not list:
         if is_event(x):
             is_sample[0] = True
-            return view_dict(x if type(x) is dict else dict(x), inputs, view)
+            return view_dict(x if type(x) is dict else dict(x), config.inputs, view)
         if is_sparse(x):
             is_sample[0] = x.ndim == 1
             return view_sparse(x, view)
     cdef cnp.ndarray array = readable(x, "x")
+    if config.height:
+        array = flatten_images(array, config)
     is_sample[0] = cnp.PyArray_NDIM(array) == 1
     view_array(array, is_sample[0], view)
     return array
@@ -175,10 +205,11 @@ cdef inline object view_targets(
     return array
 
 
-cdef tuple view_samples(object x, object y, object weights, size_t inputs, Samples *view):
+cdef tuple view_samples(object x, object y, object weights, const cmlp_config *config,
+                        Samples *view):
     view.data.weights.values = view.data.subset = NULL
     view.data.checked = False
-    x = view_inputs(x, inputs, &view.data.x, &view.is_sample)
+    x = view_inputs(x, config, &view.data.x, &view.is_sample)
     y = view_targets(y, "y", view.is_sample, &view.data.y, &view.y)
     if weights is not None:
         weights = view_targets(
@@ -197,6 +228,10 @@ cdef cnp.ndarray new_result(size_t rows, size_t columns, bint is_sample, cmlp_ty
     cdef cnp.npy_intp[2] shape = [<cnp.npy_intp>rows, <cnp.npy_intp>columns]
     cdef int number = cnp.NPY_FLOAT if dtype == CMLP_FLOAT32 else cnp.NPY_DOUBLE
     return cnp.PyArray_SimpleNew(2 - is_sample, &shape[is_sample], number)
+
+
+cdef cnp.ndarray new_flat(cmlp_info info, cmlp_type dtype):
+    return new_result(1, info.parameters, True, dtype)
 
 
 cdef void *writable(object out, size_t rows, size_t columns, bint is_sample, cmlp_type dtype,

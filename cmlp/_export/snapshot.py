@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmlp import _core
-from cmlp._settings.layers import Kind, Shape, plan
+from cmlp._settings.layers import Shape
+from cmlp._settings.sizes import Kind
 from cmlp._state.readable import ReadableNetwork
 
 if TYPE_CHECKING:
@@ -70,8 +71,8 @@ def take_snapshot(network: ReadableNetwork) -> Snapshot:
     parameters = zip(still.weights, still.biases, strict=True)
     stages = tuple(
         Stage(layer, inputs, outputs, activation, *(next(parameters) if weights else ()))
-        for (layer, inputs, outputs, weights), activation in zip(
-            plan(still.sizes), still.activations, strict=True
+        for (layer, inputs, outputs, weights, _), activation in zip(
+            still._plan(), still.activations, strict=True
         )
     )
     return Snapshot(still.dtype, stages, _scaling(still.scaler), _scaling(still.target_scaler))

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields
-from functools import partial
+from dataclasses import fields, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from cmlp import _core
-from cmlp._base.checks import choice, flag, integer, number, optional
-from cmlp._settings.extensions import Activation, Extension, Loss, Optimizer
+from cmlp._base.checks import choice, flag, integer, is_sequence, number, optional
+from cmlp._settings.extensions import Activation, Extension, Layer, Loss, Optimizer
+from cmlp._settings.layers import KINDS
 from cmlp._settings.optimizers import OPTIMIZERS, SGD
+from cmlp._settings.sizes import distinct, flatten_sizes
 
 ACTIVATIONS = tuple(_core.activation_formulas())
 LOSSES = (None, *_core.loss_names())
 LARGEST_SEED = 2**64 - 1
+check_threads = optional(partial(integer, low=1, high=2**16))
 
 
 def _dtype(name: str, dtype: Any) -> str:
@@ -31,6 +34,10 @@ def _seed(name: str, seed: object) -> int:
     return int.from_bytes(os.urandom(8)) if seed is None else integer(name, seed, 0, LARGEST_SEED)
 
 
+def _flag_or_auto(name: str, value: object) -> bool | str:
+    return choice(name, value, ["auto"]) if isinstance(value, str) else flag(name, value)
+
+
 # The arguments that go to C under their own names, each with the check of its type.
 Check = Callable[[str, Any], object]
 OF_NETWORK: dict[str, Check] = {
@@ -39,16 +46,20 @@ OF_NETWORK: dict[str, Check] = {
     "clip_norm": optional(number),
     "init": partial(choice, options=_core.INITS),
     "scale": partial(choice, options=_core.SCALES),
-    "scale_targets": flag,
+    "scale_targets": _flag_or_auto,
     "scale_window": optional(partial(integer, low=2)),
+    "missing": flag,
     "dtype": _dtype,
+    "precision": partial(choice, options=_core.PRECISIONS),
+    "steady": flag,
     "seed": _seed,
-    "threads": optional(partial(integer, low=1, high=2**16)),
+    "threads": check_threads,
 }
 OF_OPTIMIZERS: dict[str, Check] = {
     "learning_rate": optional(number),
-    "momentum": number,
+    "momentum": optional(number),
     "nesterov": flag,
+    "adaptive": lambda name, value: bool(optional(flag)(name, value)),
     "beta1": number,
     "beta2": number,
     "epsilon": number,
@@ -57,73 +68,68 @@ OF_OPTIMIZERS: dict[str, Check] = {
 
 def flatten(sizes: object, given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings for `Network(sizes, **given)`, with their types checked."""
-    widths = _sizes(sizes)
-    units = [*_per_hidden_layer("hidden", given["hidden"], len(widths) - 2), given["output"]]
-    rates = _per_hidden_layer("dropout", given["dropout"], len(widths) - 2)
-    if len(widths) == 2:  # unused here, but a mistake in them is still a mistake
+    settings, layers = flatten_sizes(sizes)
+    activated = [settings["layers"][i] for i, layer in enumerate(layers) if layer.is_activated]
+    units = [*_per_hidden_layer("hidden", given["hidden"], len(activated) - 1), given["output"]]
+    rates = _per_hidden_layer("dropout", given["dropout"], len(activated) - 1)
+    if len(activated) == 1:  # unused here, but a mistake in them is still a mistake
         _check_unused(given["hidden"], given["dropout"])
     activations = [_activation_name(unit) for unit in units]
     dropout = [number("dropout", rate) for rate in rates]
+    for layer, activation, rate in zip(activated, activations, [*dropout, 0], strict=True):
+        layer.update(activation=activation, dropout=rate)
     loss, optimizer = given["loss"], SGD() if given["optimizer"] is None else given["optimizer"]
-    parts = [part for part in (*units, loss, optimizer) if isinstance(part, Extension)]
+    parts = [part for part in (*layers, *units, loss, optimizer) if isinstance(part, Extension)]
     return {
-        "inputs": widths[0],
-        "layers": [
-            {"units": size, "activation": activation, "dropout": rate}
-            for size, activation, rate in zip(widths[1:], activations, [*dropout, 0], strict=True)
-        ],
+        **settings,
         "loss": loss.name if isinstance(loss, Loss) else choice("loss", loss, LOSSES),
         **_flatten_optimizer(optimizer),
         **{name: check(name, given[name]) for name, check in OF_NETWORK.items()},
-        "extensions": tuple({id(part): part for part in parts}.values()),
+        "extensions": distinct(parts),
         # For errors to quote.
-        "sizes": widths,
         "activations": activations,
         "dropout": dropout,
     }
 
 
-def sizes_of(settings: Mapping[str, Any]) -> tuple[int, ...]:
-    return settings["inputs"], *(layer["units"] for layer in settings["layers"])
-
-
-def unflatten(settings: Mapping[str, Any], extensions: Iterable[Extension]) -> dict[str, Any]:
+def unflatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments that would make a network with these settings."""
-    by_name = {extension.name: extension for extension in extensions}
-    layers = settings["layers"]
+    by_name = {extension.name: extension for extension in settings["extensions"]}
+    layers = [each for each in settings["layers"] if KINDS.get(each["kind"], Layer).is_activated]
     *hidden, output = (by_name.get(layer["activation"], layer["activation"]) for layer in layers)
-    optimizer: object = by_name.get(settings["optimizer"])
-    if optimizer is None:
-        kind = OPTIMIZERS[settings["optimizer"]]
-        optimizer = kind(**{field.name: settings[field.name] for field in fields(kind)})
     return {
         "hidden": _one_if_alike(hidden, "relu"),
         "output": output,
         "loss": by_name.get(settings["loss"], settings["loss"]),
-        "optimizer": optimizer,
+        "optimizer": by_name.get(settings["optimizer"]) or _built_in_optimizer(settings),
         "dropout": _one_if_alike([layer["dropout"] for layer in layers[:-1]], 0.0),
         **{name: settings[name] for name in OF_NETWORK},
     }
 
 
-def _is_sequence(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or np.ndim(value) == 1  # type: ignore[arg-type]
+def _built_in_optimizer(settings: Mapping[str, Any]) -> object:
+    kind = OPTIMIZERS[settings["optimizer"]]
+    optimizer = kind(**{field.name: settings[field.name] for field in fields(kind)})
+    if isinstance(optimizer, SGD) and optimizer.momentum == _adaptive_momentum(optimizer.nesterov):
+        return replace(optimizer, momentum=None) if settings["adaptive"] else optimizer
+    return optimizer
 
 
-def _sizes(sizes: Any) -> list[int]:
-    if not _is_sequence(sizes):
-        raise TypeError(f"expected sizes to be a list such as [784, 128, 10]; got {sizes!r}")
-    if len(sizes) < 2:
-        raise ValueError(f"expected at least two sizes, the inputs and the outputs; got {sizes!r}")
-    return [integer("each size", size, 1) for size in sizes]
+@cache
+def _adaptive_momentum(nesterov: bool) -> float:
+    """What the C library makes of `momentum=None`."""
+    probe, layer = _core.Core(), {"units": 1, "activation": "linear"}
+    probe._create({"inputs": 1, "layers": [layer], "nesterov": nesterov, "extensions": ()})
+    return float(probe._describe()["momentum"])
 
 
 def _per_hidden_layer(name: str, value: Any, layers: int) -> list[Any]:
-    if not _is_sequence(value):
+    if not is_sequence(value):
         return [value] * layers
     if len(value) != layers:
         raise ValueError(
-            f"expected {name} to have one entry per hidden layer ({layers}); got {len(value)}"
+            f"expected {name} to have one entry per hidden layer ({layers}); got {len(value)}. "
+            "Only Conv and dense layers count"
         )
     return list(value)
 
@@ -135,9 +141,9 @@ def _one_if_alike(values: list[Any], otherwise: object) -> object:
 
 
 def _check_unused(hidden: object, dropout: object) -> None:
-    if not _is_sequence(hidden):
+    if not is_sequence(hidden):
         _activation_name(hidden)
-    if not _is_sequence(dropout) and not 0 <= number("dropout", dropout) < 1:
+    if not is_sequence(dropout) and not 0 <= number("dropout", dropout) < 1:
         raise ValueError(f"expected a dropout of at least 0 and below 1; got {dropout}")
 
 
@@ -151,7 +157,7 @@ def _flatten_optimizer(optimizer: object) -> dict[str, object]:
     for name, kind in OPTIMIZERS.items():
         if isinstance(optimizer, kind):
             values = {field.name: getattr(optimizer, field.name) for field in fields(kind)}
-            if kind is not SGD:  # only SGD can choose its own rate
+            if kind is not SGD:  # only SGD has a rate of None
                 number("learning_rate", optimizer.learning_rate)
             return {"optimizer": name, **{k: OF_OPTIMIZERS[k](k, v) for k, v in values.items()}}
     raise TypeError(

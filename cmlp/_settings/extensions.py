@@ -1,4 +1,4 @@
-"""Activations, losses and optimizers of your own, as C functions.
+"""Activations, layers, losses and optimizers of your own, as C functions.
 
 `pointers` and `derivatives` load ctypes, so they are imported only when they are needed.
 """
@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from cmlp import _core
+from cmlp._base.arrays import as_real_array, copy_into
 from cmlp._base.checks import choice, integer, number
 from cmlp._settings.optimizers import OPTIMIZERS
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 LONGEST_NAME = 31  # bytes: CMLP_NAME_SIZE, less the NUL
 MOST_SLOTS = 8  # CMLP_MAX_SLOTS
-BUILT_IN = (*_core.activation_formulas(), *_core.loss_names(), *OPTIMIZERS)
+BUILT_IN = (*_core.activation_formulas(), *_core.loss_names(), *_core.layer_names(), *OPTIMIZERS)
 
 
 class Extension:
@@ -136,6 +138,104 @@ class Activation(Extension):
         at = points("a", _sweep() if a is None else a, self.dtype)
         [slope] = self._call("slope", [at, *self._call("activation", [at])])
         compare(repr(self), lambda moved: self._call("activation", [moved])[0], at, slope)
+
+
+class Layer(Extension):
+    """A layer of your own, for `sizes`. `name`, `state` and `dtype` are as for an `Activation`.
+
+    It has no activation or dropout of its own. Its parameters are optimised and saved with the
+    rest, and are its entry in `weights`. One `Layer` may stand in several places, each of which
+    has parameters of its own.
+
+    Args:
+        forward: `void (const real *x, const real *parameters, real *y, size_t inputs,
+            size_t outputs, void *state)`, which sets one sample's y from its x.
+        backward: `void (const real *x, const real *parameters, const real *dy, real *dx,
+            real *gradient, size_t inputs, size_t outputs, void *state)`. Given dy = dLoss/dy, it
+            sets dx = dLoss/dx and adds dLoss/dparameters to `gradient`. It may be called twice
+            for a sample.
+        parameters: Their initial values, or a function from the number of inputs to those.
+        outputs: How many there are. By default they have the shape of the inputs.
+    """
+
+    __module__ = "cmlp"
+    _signatures: ClassVar = {
+        "forward": (
+            "forward",
+            "void (const real *x, const real *parameters, real *y, size_t inputs, size_t outputs, "
+            "void *state)",
+        ),
+        "backward": (
+            "backward",
+            "void (const real *x, const real *parameters, const real *dy, real *dx, "
+            "real *gradient, size_t inputs, size_t outputs, void *state)",
+        ),
+    }
+    is_activated = needs_image = False
+
+    def __init__(
+        self,
+        name: str,
+        forward: object,
+        backward: object,
+        *,
+        parameters: Data | Callable[[int], Data] = (),
+        outputs: int | None = None,
+        state: object = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(name, [forward, backward], state, dtype)
+        self._outputs = None if outputs is None else integer("outputs", outputs, 1)
+        self._parameters = parameters if callable(parameters) else self._checked(parameters)
+
+    @property
+    def outputs(self) -> int | None:
+        """How many there are, or `None` for as many as the inputs."""
+        return self._outputs
+
+    def initial(self, inputs: int) -> Array:
+        """The parameters that it starts with, flat, in a place with this many inputs."""
+        given = self._parameters
+        return self._checked(given(inputs) if callable(given) else given)
+
+    def _checked(self, parameters: Data) -> Array:
+        values = as_real_array(parameters, "parameters").astype(np.float64).ravel()
+        if not (abs(values) <= np.finfo(self.dtype).max).all():
+            raise ValueError(f"expected the parameters of {self!r} to be finite; got {values}")
+        return values
+
+    def check(self, x: Data | None = None, parameters: Data | None = None) -> None:
+        """Raise `ValueError` unless `backward` agrees with finite differences of `forward`.
+
+        Args:
+            x: Where to look: one sample's inputs, or rows of them. By default, random rows of 8.
+                Give it if the layer is made for another number.
+            parameters: By default the initial ones, moved a little: a 0 or a 1 can hide a mistake.
+        """
+        from cmlp._settings.derivatives import compare_layer, points
+
+        random = np.random.default_rng(0)
+        at = points("x", random.normal(size=(8, 8)) if x is None else x, self.dtype)
+        values = self.initial(at.shape[1])
+        if parameters is None:
+            values += random.uniform(-0.25, 0.25, len(values))
+        else:
+            copy_into(values, parameters, "parameters")
+        outputs = self.outputs or at.shape[1]
+        compare_layer(repr(self), self._addresses, at, values.astype(self.dtype), outputs)
+
+    # As for a built-in kind.
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    @property
+    def flattens(self) -> bool:
+        return self.outputs is not None
+
+    def fields(self) -> dict[str, Any]:
+        return {"units": self.outputs or 0}
 
 
 class Loss(Extension):

@@ -1,35 +1,61 @@
-"""The kinds of layer. These are settings only: the parameters live in the network.
-
-Between layers, one sample is flat, `(units,)`, or an image, `(height, width, channels)`.
-"""
+"""The built-in kinds of layer. These are settings only: the parameters live in the network."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Self
 
 from cmlp._base.checks import choice, integer
 
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
+Fields = Mapping[str, Any]  # of C's cmlp_layer, as `exchange_layer` names them
+
+KINDS: dict[str, type[BuiltIn]] = {}  # by their names in C
+
+
+class BuiltIn:
+    """What a kind of layer tells the rest of the package. Naming a `kind` registers it."""
+
+    kind: ClassVar[str]
+    is_activated: ClassVar[bool] = False  # whether `hidden` and `dropout` apply
+    needs_image: ClassVar[bool] = False
+    flattens: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    def fields(self) -> Fields:
+        return {}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        return cls()
+
+    def weight_shape(self, units: int, fan_in: int) -> Shape:
+        return units, fan_in
 
 
 @dataclass(frozen=True)
-class Dense:
+class Dense(BuiltIn):
     """What a number in `sizes` stands for. It flattens an image, channels last."""
 
-    kind: ClassVar[str] = "dense"
+    kind = "dense"
+    is_activated = flattens = True
     units: int
 
-    def shapes(self, inputs: Shape) -> tuple[Shape, Shape | None]:
-        """The shapes of the outputs and of any weights."""
-        return (self.units,), (self.units, math.prod(inputs))
+    def fields(self) -> Fields:
+        return {"units": self.units}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        return cls(fields["units"])
 
 
 @dataclass(frozen=True, init=False)
-class Conv:
+class Conv(BuiltIn):
     """A convolution, as PyTorch's `Conv2d`. Its weights are `(out, height, width, in)`.
 
     Args:
@@ -40,7 +66,8 @@ class Conv:
             the image's size, any odd one below and on the right, and needs a stride of 1.
     """
 
-    kind: ClassVar[str] = "conv"
+    kind = "conv"
+    is_activated = needs_image = True
     channels: int
     kernel: Pair
     _: KW_ONLY
@@ -65,23 +92,36 @@ class Conv:
         height, width = self.kernel if self.padding == "same" else (1, 1)
         return ((height - 1) // 2, height // 2), ((width - 1) // 2, width // 2)
 
-    def shapes(self, inputs: Shape) -> tuple[Shape, Shape | None]:
-        positions = _positions(inputs, self.kernel, self.stride, self.margins)
-        return (*positions, self.channels), (self.channels, *self.kernel, inputs[2])
+    def fields(self) -> Fields:
+        return {"units": self.channels, **vars(self)}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        down, across = (step or 1 for step in fields["stride"])
+        return cls(
+            fields["units"], fields["kernel"], stride=(down, across), padding=fields["padding"]
+        )
+
+    def weight_shape(self, units: int, fan_in: int) -> Shape:
+        return units, *self.kernel, fan_in // (self.kernel[0] * self.kernel[1])
 
 
 @dataclass(frozen=True, init=False)
-class Pool:
+class Pool(BuiltIn):
     """One number for each channel of each window. Windows do not overlap."""
 
-    kind: ClassVar[str]
+    needs_image = True
     size: Pair
 
     def __init__(self, size: int | Pair) -> None:
         vars(self).update(size=_pair("size", size))
 
-    def shapes(self, inputs: Shape) -> tuple[Shape, Shape | None]:
-        return (*_positions(inputs, self.size, self.size, ((0, 0), (0, 0))), inputs[2]), None
+    def fields(self) -> Fields:
+        return {"kernel": self.size}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        return cls(fields["kernel"])
 
 
 class MaxPool(Pool):
@@ -100,45 +140,8 @@ class AveragePool(Pool):
     kind = "average_pool"
 
 
-Kind = Dense | Conv | Pool
-
-
-class Placed(NamedTuple):
-    """A layer in its place in a network, with the shapes that follow from that."""
-
-    layer: Kind
-    inputs: Shape
-    outputs: Shape
-    weights: Shape | None  # its first axis is also the biases'
-
-
-def plan(sizes: Sequence[Any]) -> list[Placed]:
-    """The layers for `sizes`: a number of inputs or an image's shape, then numbers and layers."""
-    shape = (sizes[0],) if isinstance(sizes[0], int) else (*sizes[0], 1)[:3]
-    placed = []
-    for position, size in enumerate(sizes[1:], 1):
-        layer = Dense(size) if isinstance(size, int) else size
-        try:
-            outputs, weights = layer.shapes(shape)
-        except ValueError as error:
-            raise ValueError(f"at sizes[{position}], {layer}: {error}") from None
-        placed.append(Placed(layer, shape, outputs, weights))
-        shape = outputs
-    return placed
-
-
 def _pair(name: str, value: Any) -> Pair:
     both = value if isinstance(value, tuple | list) else (value, value)
     if len(both) != 2:
         raise ValueError(f"expected {name} to be a number or (height, width); got {value!r}")
     return integer(name, both[0], 1), integer(name, both[1], 1)
-
-
-def _positions(image: Shape, window: Pair, stride: Pair, margins: tuple[Pair, Pair]) -> Shape:
-    """How many places a window takes, down and across."""
-    if len(image) != 3:
-        raise ValueError(f"expected an image, as in [(28, 28), ...]; got {image[0]} flat values")
-    room = [image[axis] + sum(margins[axis]) - window[axis] for axis in (0, 1)]
-    if min(room) < 0:
-        raise ValueError(f"expected an image of at least {window}; got {image[:2]}")
-    return room[0] // stride[0] + 1, room[1] // stride[1] + 1

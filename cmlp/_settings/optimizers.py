@@ -2,21 +2,42 @@
 
 from dataclasses import dataclass
 
+from cmlp._base.checks import flag, optional
+
+PLAIN_MOMENTUM = 0.9
+
 
 @dataclass(frozen=True)
 class SGD:
     """Gradient descent: `v = momentum * v + g`, then `w -= learning_rate * v`.
 
     Attributes:
-        learning_rate: `None` picks one from the architecture, the momentum, the batch size and
-            the size of the data, and keeps it up to date.
-        momentum: From 0, which keeps no velocity, to just below 1.
+        learning_rate: `None` is the default rate of adaptive steps.
+        momentum: From 0, which keeps no velocity, to just below 1. `None` is 0.9 for plain SGD,
+            and leaves it to cmlp for adaptive SGD.
         nesterov: Step along `g + momentum * v` instead of `v`.
+        adaptive: Size each input's and each unit's steps by its own recent gradients. `None` does
+            so unless a rate is given.
     """
 
     learning_rate: float | None = None
-    momentum: float = 0.9
+    momentum: float | None = None
     nesterov: bool = False
+    adaptive: bool | None = None
+
+    def __post_init__(self) -> None:
+        """Settings that mean the same are made equal."""
+        has_rate = self.learning_rate is not None
+        if optional(flag)("adaptive", self.adaptive) is False and not has_rate:
+            raise ValueError("expected a learning_rate with adaptive=False; got None")
+        if self.adaptive != has_rate:
+            vars(self)["adaptive"] = None
+        if self.momentum is None and has_rate and not self.adaptive:
+            vars(self)["momentum"] = PLAIN_MOMENTUM
+
+    def __repr__(self) -> str:
+        shown = (f"{k}={v!r}" for k, v in vars(self).items() if v != getattr(SGD, k))
+        return f"SGD({', '.join(shown)})"
 
 
 @dataclass(frozen=True)

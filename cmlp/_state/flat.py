@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cmlp._base.arrays import copy_into
-from cmlp._settings.layers import plan
+from cmlp._settings.sizes import Placed
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array, Data
 
 
-def split(flat: Array, sizes: Sequence[int]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+def split(flat: Array, layers: Sequence[Placed]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """Views of the weights and of the biases, of each layer that has any."""
     weights, biases, start = [], [], 0
-    for placed in plan(sizes):
+    for placed in layers:
         if shape := placed.weights:
             middle = start + math.prod(shape)
             weights.append(flat[start:middle].reshape(shape))
-            start = middle + shape[0]
+            start = middle + placed.biases
             biases.append(flat[middle:start])
     return tuple(weights), tuple(biases)
 

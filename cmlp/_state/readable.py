@@ -11,6 +11,7 @@ from cmlp._base.checks import integer, number, optional
 from cmlp._base.frames import refuse_repeats
 from cmlp._core import Core
 from cmlp._settings import config
+from cmlp._settings.sizes import Placed, plan, sizes_of
 from cmlp._state.flat import assign, read_only, split
 from cmlp._state.scaler import Scaler
 
@@ -26,6 +27,8 @@ class ReadableNetwork(Core):
         """A read-only copy of all parameters: layer by layer, W by rows, then b.
 
         Assigning to this, `weights` or `biases` checks and writes, and keeps the optimizer's state.
+        They are in your units. So they are float64 where automatic scaling shifts a column, such as
+        a timestamp, by more than float32 could hold.
         """
         return read_only(self._get_flat())
 
@@ -35,8 +38,9 @@ class ReadableNetwork(Core):
 
     @property
     def weights(self) -> Arrays:
-        """Read-only copies of each layer's `(out, in)` matrix."""
-        return split(self.parameters, self.sizes)[0]
+        """Read-only copies of each layer's `(out, in)` matrix; a `Conv`'s are `(out, height, width,
+        in)`, and a `Layer`'s are its parameters. A layer without parameters has no entry."""
+        return split(self.parameters, self._plan())[0]
 
     @weights.setter
     def weights(self, arrays: Sequence[Data]) -> None:
@@ -44,16 +48,19 @@ class ReadableNetwork(Core):
 
     @property
     def biases(self) -> Arrays:
-        """Read-only copies of each layer's `(out,)` vector."""
-        return split(self.parameters, self.sizes)[1]
+        """Read-only copies of each layer's `(out,)` vector. A `Layer`'s is empty."""
+        return split(self.parameters, self._plan())[1]
 
     @biases.setter
     def biases(self, arrays: Sequence[Data]) -> None:
         self._assign(1, arrays, "biases")
 
+    def _plan(self) -> list[Placed]:
+        return plan(self._describe())
+
     def _assign(self, part: int, arrays: Sequence[Data], name: str) -> None:
         flat = self._get_flat()
-        assign(split(flat, self.sizes)[part], arrays, name)
+        assign(split(flat, self._plan())[part], arrays, name)
         self._set_flat(flat)
 
     @property
@@ -64,15 +71,15 @@ class ReadableNetwork(Core):
         builtin = {"sgd": ["velocity"], "adam": ["first_moment", "second_moment"]}
         slots = range(described["slots"])
         names = builtin.get(described["optimizer"], [f"slot_{slot}" for slot in slots])
-        return {names[slot]: read_only(self._get_flat(slot)) for slot in slots}
+        return {names[slot]: read_only(self._get_slot(slot)) for slot in slots}
 
     @property
-    def learning_rate(self) -> float | None:
-        """The last rate used or assigned; `None` until an automatic rate is first chosen.
+    def learning_rate(self) -> float:
+        """The rate, as last assigned or as a schedule last made it. Halving it halves the steps.
 
-        Assigning a number fixes it, and assigning `None` makes SGD's automatic again.
+        Assigning `None` restores SGD's default, and makes plain SGD adaptive.
         """
-        return self._describe()["last_rate"]
+        return float(self._describe()["last_rate"])
 
     @learning_rate.setter
     def learning_rate(self, rate: float | None) -> None:
@@ -90,28 +97,40 @@ class ReadableNetwork(Core):
     @property
     def frozen_layers(self) -> int:
         """How many layers, from the first, get no update at all. Settable between any two steps."""
-        return self._describe()["frozen_layers"]
+        return int(self._describe()["frozen_layers"])
 
     @frozen_layers.setter
     def frozen_layers(self, count: int) -> None:
         self._set_frozen_layers(integer("frozen_layers", count, 0, len(self.sizes) - 1))
 
     @property
+    def threads(self) -> int | None:
+        """The most threads to use, or `None` for as many as pay. Results do not depend on it."""
+        threads: int | None = self._describe()["threads"]
+        return threads
+
+    @threads.setter
+    def threads(self, count: int | None) -> None:
+        self._set_threads(config.check_threads("threads", count) or 0)
+
+    @property
     def scaler(self) -> Scaler | None:
-        """A snapshot of the inputs' scaler, if there is one."""
-        described = self._describe_scaler(False)
-        return None if described is None else Scaler(**described)
+        """A snapshot of the inputs' scaler, if one was named. Automatic scaling is invisible."""
+        return self._named_scaler(targets=False)
 
     @property
     def target_scaler(self) -> Scaler | None:
-        """A snapshot of the targets' scaler, if there is one."""
-        described = self._describe_scaler(True)
-        return None if described is None else Scaler(**described)
+        """A snapshot of the targets' scaler, with `scale_targets=True`."""
+        return self._named_scaler(targets=True)
+
+    def _named_scaler(self, targets: bool) -> Scaler | None:
+        described = self._describe_scaler(targets)
+        return None if described is None or described["kind"] == "auto" else Scaler(**described)
 
     @property
-    def sizes(self) -> tuple[int, ...]:
-        """The inputs, then the units of each layer."""
-        return config.sizes_of(self._describe())
+    def sizes(self) -> tuple[Any, ...]:
+        """The inputs or their shape, then each layer: a dense one as its number of units."""
+        return sizes_of(self._describe())
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -135,13 +154,13 @@ class ReadableNetwork(Core):
 
     @property
     def activations(self) -> tuple[str, ...]:
-        """The name of each layer's activation, the output's last."""
+        """The name of each layer's activation, the output's last. A pool's is linear."""
         return tuple(layer["activation"] for layer in self._describe()["layers"])
 
     @property
     def settings(self) -> dict[str, Any]:
         """The keyword arguments for a new, untrained network like this one."""
-        return config.unflatten(self._describe(), self._extensions)
+        return config.unflatten(self._describe())
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -151,14 +170,14 @@ class ReadableNetwork(Core):
     @property
     def seed(self) -> int:
         """The seed that was given, or else the one that was drawn."""
-        return self._describe()["seed"]
+        return int(self._describe()["seed"])
 
     @property
     def samples(self) -> int:
         """How many rows have been trained on, counting repeats."""
-        return self._describe()["samples"]
+        return int(self._describe()["samples"])
 
     @property
     def epochs(self) -> int:
         """How many epochs `fit` has completed, over all calls."""
-        return self._describe()["epochs"]
+        return int(self._describe()["epochs"])

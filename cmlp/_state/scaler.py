@@ -17,7 +17,7 @@ class Scaler(NamedTuple):
     Attributes:
         kind: `"minmax"`, `"maxabs"` or `"standard"`.
         state: `"empty"`, `"running"` or `"frozen"`.
-        shift: In the network's dtype.
+        shift: In float64, so that it keeps the digits of a timestamp.
         factor: In the network's dtype.
         samples: How many values each column has seen. This and the rest are float64.
         mean: With a `scale_window`, this and the rest favour recent values.

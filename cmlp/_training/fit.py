@@ -54,8 +54,9 @@ def fit(
 
     with closing(Progress(progress, None if open_ended else epochs)) as bar:
         for epoch in itertools.count() if open_ended else range(epochs):
-            history.loss.append(network._fit_epoch(training, batch, shuffle, next(multipliers)))
-            history.learning_rate.append(network.learning_rate or 0.0)
+            multiplier, is_first = next(multipliers), epoch == 0
+            history.loss.append(network._fit_epoch(training, batch, shuffle, multiplier, is_first))
+            history.learning_rate.append(network.learning_rate)
             if held_out is not None:
                 history.validation_loss.append(network._evaluate(held_out, False)[0])
             bar.update(history)

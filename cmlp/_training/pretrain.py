@@ -52,7 +52,6 @@ def pretrain(
         _copy_layer(autoencoder, 0, draft, layer)
     draft.reset_optimizer()
     network._restore(draft._to_bytes())
-    network._set_names(draft._get_names())
     return losses
 
 
@@ -70,6 +69,8 @@ def _autoencoder(
         [inputs, units, inputs],
         hidden=hidden[layer] if isinstance(hidden, list) else hidden,
         optimizer=Adam(rate),
+        scale=None,
+        scale_targets=False,
         dtype=settings["dtype"],
         threads=settings["threads"],
         seed=int(random.integers(2**63)),

@@ -200,7 +200,7 @@ def _adapt_or_stop(mlp: BaseMLP) -> bool:
         return False
     stop, action = True, "Stopping."
     if schedule == "adaptive":
-        rate = network.learning_rate or 0.0
+        rate = network.learning_rate
         if rate <= SMALLEST_RATE:
             action = "Learning rate too small. Stopping."
         else:

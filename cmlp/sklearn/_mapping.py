@@ -52,6 +52,8 @@ def build_network(mlp: Any, sizes: list[int], dtype: DTypeLike, **settings: Any)
         output=_rename(mlp.out_activation_),
         optimizer=_optimizer(mlp),
         decay_biases=False,
+        scale=None,
+        scale_targets=False,
         dtype=dtype,
         **settings,
     )

@@ -1,0 +1,123 @@
+"""Between `Network`'s `sizes` and the C library's layers, whose shapes C works out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from cmlp import _core
+from cmlp._base.checks import integer, is_sequence
+from cmlp._settings.extensions import Extension, Layer
+from cmlp._settings.layers import KINDS, BuiltIn, Dense, Shape
+
+Kind = BuiltIn | Layer
+Size = int | Shape | Kind
+
+
+class Placed(NamedTuple):
+    """A layer in its place. One sample is flat, `(units,)`, or `(height, width, channels)`."""
+
+    layer: Kind
+    inputs: Shape
+    outputs: Shape
+    weights: Shape | None  # None without parameters
+    biases: int
+
+
+def flatten_sizes(sizes: Any) -> tuple[dict[str, Any], list[Kind]]:
+    """The settings that give the inputs and the layers; and the layers themselves."""
+    if not is_sequence(sizes):
+        raise TypeError(f"expected sizes to be a list such as [784, 128, 10]; got {sizes!r}")
+    if len(sizes) < 2:
+        raise ValueError(f"expected at least two sizes, the inputs and the outputs; got {sizes!r}")
+    layers = [size if isinstance(size, Kind) else Dense(_units(size)) for size in sizes[1:]]
+    if not isinstance(layers[-1], Dense):
+        raise ValueError(f"expected sizes to end in the number of outputs; got {layers[-1]!r}")
+    settings = {
+        **_input_fields(sizes[0]),
+        "layers": [{"kind": layer.kind, **layer.fields()} for layer in layers],
+        "extensions": distinct(layer for layer in layers if isinstance(layer, Layer)),
+        "sizes": list(sizes),  # for errors to quote
+    }
+    for fields, (layer, inputs, *_) in zip(settings["layers"], plan(settings), strict=True):
+        if isinstance(layer, Layer):
+            fields["initial"] = layer.initial(math.prod(inputs))
+            fields["parameters"] = len(fields["initial"])
+    return settings, layers
+
+
+def distinct(extensions: Iterable[Extension]) -> tuple[Extension, ...]:
+    by_name: dict[str, Extension] = {}
+    for extension in extensions:
+        if by_name.setdefault(extension.name, extension) is not extension:
+            raise ValueError(
+                f"expected a name that no other extension has; got {extension.name!r} twice. "
+                "One object can serve in several places"
+            )
+    return tuple(by_name.values())
+
+
+def sizes_of(settings: Mapping[str, Any]) -> tuple[Size, ...]:
+    shape = _input_shape(settings)
+    first = shape[0] if len(shape) == 1 else shape[:2] if shape[2] == 1 else shape
+    return first, *(each.units if isinstance(each, Dense) else each for each in _layers(settings))
+
+
+def plan(settings: dict[str, Any]) -> list[Placed]:
+    """Each layer of these settings with its shapes, or an error that names the one at fault."""
+    shapes, inputs, placed = iter(_core.layer_shapes(settings)), _input_shape(settings), []
+    for position, layer in enumerate(_layers(settings), 1):
+        if layer.needs_image and len(inputs) == 1:
+            fault = f"expected an image, as in [(28, 28), ...]; got {inputs[0]} flat values"
+            raise ValueError(f"at sizes[{position}], {layer}: {fault}")
+        if (shape := next(shapes, None)) is None:
+            raise ValueError(f"at sizes[{position}], {layer} does not fit its input of {inputs}")
+        outputs: Shape = shape["height"], shape["width"], shape["channels"]
+        if layer.flattens or len(inputs) == 1:
+            outputs = (math.prod(outputs),)
+        placed.append(Placed(layer, inputs, outputs, *_parameters(layer, shape)))
+        inputs = outputs
+    return placed
+
+
+def _parameters(layer: Kind, shape: Mapping[str, int]) -> tuple[Shape | None, int]:
+    """C keeps parameters that multiply no input as biases. To the user they are the weights."""
+    units, fan_in = shape["units"], shape["fan_in"]
+    if isinstance(layer, Layer) or not fan_in:
+        return (units,) if units else None, 0
+    return layer.weight_shape(units, fan_in), units
+
+
+def _layers(settings: Mapping[str, Any]) -> list[Kind]:
+    own = {extension.name: extension for extension in settings["extensions"]}
+    return [
+        own.get(fields["kind"]) or KINDS[fields["kind"]].from_fields(fields)
+        for fields in settings["layers"]
+    ]
+
+
+def _units(size: object) -> int:
+    return integer("each size", size, 1)
+
+
+def _input_fields(first: Any) -> dict[str, int]:
+    if isinstance(first, Kind):
+        raise TypeError(f"expected sizes to start with the inputs, as in [(28, 28), {first}, ...]")
+    if not is_sequence(first):
+        return {"inputs": _units(first), "height": 0, "width": 0}
+    if len(first) not in (2, 3):
+        raise ValueError(
+            f"expected a shape of (height, width) or (height, width, channels); got {first!r}. "
+            "A signal is (length, 1, channels)"
+        )
+    shape = [_units(length) for length in first]
+    return {"inputs": _units(math.prod(shape)), "height": shape[0], "width": shape[1]}
+
+
+def _input_shape(settings: Mapping[str, Any]) -> Shape:
+    inputs, height, width = settings["inputs"], settings["height"], settings["width"]
+    if not height and not width:
+        return (inputs,)
+    height, width = height or 1, width or 1
+    return height, width, inputs // (height * width)
