@@ -13,28 +13,28 @@ typedef struct {
     size_t height, width, channels;
 } image_shape;
 
-/* The last five serve the output layer alone. */
+/* Adaptive SGD's single numbers. The last four serve the output layer alone. */
 enum {
     BY_BIASES,
     BY_ALL_UNITS,
+    SINCE_UPKEEP,
     HEAD_START,
     USUAL,
     SURPRISE,
     AGREEMENT,
-    RECENT_SQUARES,
     DRIFT,
     TOTALS
 };
 
 /* What an optimizer keeps for a layer, beside the matrix's slots. */
 typedef struct {
-    uint64_t updates;
+    uint64_t updates;                /* for adaptive SGD, ticks */
     double beta1_power, beta2_power; /* Adam's beta^updates */
     /* Adaptive SGD's, as reals; see optimizers/adaptive.h. One allocation, from `totals` on. */
-    void *totals;   /* [TOTALS] */
-    void *by_unit;  /* [unit_room] */
-    void *recent;   /* [unit_room], for the output layer */
-    void *by_input; /* [input_room] */
+    void *totals;      /* [TOTALS] */
+    void *by_unit;     /* [unit_room] */
+    void *last_errors; /* [unit_room], for the output layer */
+    void *by_input;    /* [input_room] */
     size_t unit_room, input_room;
 } optimizer_state;
 
@@ -65,7 +65,7 @@ typedef struct {
 
 typedef enum { PLAIN_SGD, ADAPTIVE_SGD, ADAM, CUSTOM_OPTIMIZER } optimizer_kind;
 
-#define DEFAULT_ADAPTIVE_RATE 0.6
+#define DEFAULT_ADAPTIVE_RATE 0.5
 
 typedef struct cmlp_engine cmlp_engine;
 
@@ -234,8 +234,6 @@ void cmlp_derive_state(cmlp_network *net);
 
 /* initial.c */
 cmlp_status cmlp_initialise(cmlp_network *net, const cmlp_layer *given);
-/* Starts an untrained exp output at the mean of the call's first rows, and says whether it did. */
-bool cmlp_start_counts(cmlp_network *net, const request *call, size_t rows);
 
 /* storage.c: the parameters, the optimizer's state and the scalers, all zeroed. */
 cmlp_status cmlp_allocate_storage(cmlp_network *net, bool all_by_input);

@@ -157,7 +157,7 @@ static void move_sums(stream *s, const cmlp_network *net, const network_layer *l
                         k == SURPRISE || k == AGREEMENT ? (bounds){-2, 2} : (bounds){0, limit});
     cmlp_move_reals(s, state->by_input, layer->parameters.inputs, bytes, (bounds){0, limit});
     cmlp_move_reals(s, state->by_unit, units, bytes, (bounds){0, limit});
-    if (layer == last_layer(net)) cmlp_move_reals(s, state->recent, units, bytes, FINITE);
+    if (layer == last_layer(net)) cmlp_move_reals(s, state->last_errors, units, bytes, FINITE);
 }
 
 void cmlp_move_state(stream *s, cmlp_network *net, const cmlp_config *tuning) {

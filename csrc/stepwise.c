@@ -8,10 +8,12 @@
 #include "network.h"
 
 #define USUAL_WINDOW 256     /* observed values */
-#define TOLERATED_RATIO 2.0  /* between a scaled column's spread and 1 */
-#define TOLERATED_OFFSET 0.5 /* of its mean from 0, in spreads; twice that once it is scaled */
-#define FARTHEST_CENTRED 8   /* no value seen is scaled beyond this, or in a column with zeros ... \
-                              */
+#define TOLERATED_RATIO 1.4  /* between a centred column's spread and 1 */
+#define TOLERATED_OFFSET 0.3 /* of its mean from 0, in spreads; twice that once it is shifted */
+#define ORDINARY_RATIO 2.0   /* between any other column's size and 1 */
+#define FARTHEST_CENTRED                                                    \
+    8 /* no value seen is scaled beyond this, or in a column with zeros ... \
+       */
 #define FARTHEST_UNCENTRED 4
 #define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
 #define YOUNG 32                  /* values, which say little yet */
@@ -40,7 +42,8 @@ static double *since_of(const column_scaler *scaler, size_t channel) {
 
 /* ---- Choosing a scale ---- */
 
-static bool is_near_one(double x) { return x * TOLERATED_RATIO >= 1 && x <= TOLERATED_RATIO; }
+static bool is_within(double x, double ratio) { return x * ratio >= 1 && x <= ratio; }
+static bool is_near_one(double x) { return is_within(x, ORDINARY_RATIO); }
 
 /* Zeros stay zeros, so that sparse rows stay sparse and kernels can skip them. A sparse row needs
  * room for the shifted columns that it leaves out. */
@@ -61,14 +64,16 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
                  offset = fabs(s.mean - present.shift);
     const bool varies = spread > 1e-13 * fabs(s.mean);
     if (job->is_target && !varies)
-        return offset * present.factor <= TOLERATED_RATIO && !is_named
+        return offset * present.factor <= ORDINARY_RATIO && !is_named
                    ? present
                    : (affine){s.mean, present.factor};
     if (varies && may_centre(job, channel, s)) {
         const affine standard = {s.mean, 1 / usable_spread(spread, dtype)};
         if (is_named && (job->task == COLLECTING || s.count < YOUNG)) return standard;
         const double tolerated = TOLERATED_OFFSET * spread * (present.shift != 0 ? 2 : 1);
-        return is_near_one(spread * present.factor) && offset <= tolerated ? present : standard;
+        return is_within(spread * present.factor, TOLERATED_RATIO) && offset <= tolerated
+                   ? present
+                   : standard;
     }
     const double size = greater(sqrt(s.mean * s.mean + s.variance),
                                 greater(s.maximum, -s.minimum) / FARTHEST_UNCENTRED);

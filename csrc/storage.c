@@ -23,17 +23,17 @@ cmlp_status cmlp_make_room_for_sums(cmlp_network *net, network_layer *layer, siz
     const size_t bytes = net->engine->real_bytes, totals = whole_vectors(net, TOTALS);
     roomy.input_room = room_for(whole_vectors(net, inputs), old->input_room);
     roomy.unit_room = room_for(whole_vectors(net, units), old->unit_room);
-    const size_t recent = layer == last_layer(net) ? roomy.unit_room : 0;
+    const size_t errors = layer == last_layer(net) ? roomy.unit_room : 0;
     roomy.totals =
         cmlp_allocate(&net->config.host,
-                      ((uint64_t)totals + roomy.unit_room + recent + roomy.input_room) * bytes);
+                      ((uint64_t)totals + roomy.unit_room + errors + roomy.input_room) * bytes);
     if (!roomy.totals) return CMLP_OUT_OF_MEMORY;
     roomy.by_unit = (char *)roomy.totals + totals * bytes;
-    roomy.recent = (char *)roomy.by_unit + roomy.unit_room * bytes;
-    roomy.by_input = (char *)roomy.recent + recent * bytes;
+    roomy.last_errors = (char *)roomy.by_unit + roomy.unit_room * bytes;
+    roomy.by_input = (char *)roomy.last_errors + errors * bytes;
     if (old->totals) {
         memcpy(roomy.totals, old->totals, (totals + old->unit_room) * bytes);
-        memcpy(roomy.recent, old->recent, (recent ? old->unit_room : 0) * bytes);
+        memcpy(roomy.last_errors, old->last_errors, (errors ? old->unit_room : 0) * bytes);
         memcpy(roomy.by_input, old->by_input, old->input_room * bytes);
     }
     cmlp_release(&net->config.host, old->totals);

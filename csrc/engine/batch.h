@@ -2,6 +2,7 @@
  * meet after each stage. */
 #pragma once
 
+#include "../optimizers/drift.h"
 #include "backward.h"
 #include "sharing.h"
 
@@ -19,7 +20,7 @@ typedef struct {
     bool stores_all; /* whether dense layers store their gradients too */
     real *predictions, *input_gradients, *row_losses; /* each is filled in unless it is NULL */
     loss_sum loss;
-    double output_squares; /* of the output layer's deltas */
+    real error, surprise; /* adaptive SGD's: means over the batch; see optimizers/drift.h */
 
     size_t layer; /* of the stage in hand */
     bool adds;    /* whether earlier chunks have stored gradients */
@@ -138,6 +139,25 @@ OUTLINE void store_gradients(batch_run *run, const bool single) {
     run_stage(run, gradient_stage, single);
 }
 
+static void add_up_errors(batch_run *run) {
+    const pass *p = &run->chunk;
+    const network_layer *last = last_layer(p->net);
+    const real *totals = last->optimizer.totals, rows = 1 / run->per_row;
+    const row_block deltas = p->s->last->arrays.delta;
+    vec errors = splat(0), surprises = splat(0);
+    for (size_t first = 0; first < p->rows; first += LANES) {
+        vec squares[LANES];
+        for (size_t r = 0; r < LANES; r++)
+            squares[r] = first + r < p->rows ? squares_of(row_of(deltas, first + r), last->outputs)
+                                             : splat(0);
+        const vec error = fold(squares, LANES) * rows * rows; /* a delta holds 1 / B */
+        errors += error;
+        surprises += keep_first(surprise_at(totals, error), p->rows - first, 0);
+    }
+    run->error += sum_lanes(errors) * run->per_row;
+    run->surprise += sum_lanes(surprises) * run->per_row;
+}
+
 static void add_up_chunk(batch_run *run, square_sums *squares) {
     const pass *p = &run->chunk;
     vec x = splat(0), delta = splat(0), losses = splat(0);
@@ -145,9 +165,7 @@ static void add_up_chunk(batch_run *run, square_sums *squares) {
         x += w->x_squares, delta += w->delta_squares;
     for (size_t r = 0; r < p->rows; r++) losses += p->s->losses[r];
     squares->x += sum_lanes(x), squares->delta += sum_lanes(delta);
-    if (p->net->optimizer == ADAPTIVE_SGD)
-        run->output_squares += sum_lanes(
-            squares_in(p->s->last->arrays.delta, all_of(p, last_layer(p->net)->outputs, false)));
+    if (p->net->optimizer == ADAPTIVE_SGD && p->purpose == TRAINING) add_up_errors(run);
     loss_sum loss = {run->loss.sum + sum_lanes(losses), run->loss.totals};
     const bool has_totals = has_softmax_totals(p);
     for (size_t r = 0; has_totals && r < p->rows; r++) add_softmax_total(&loss, p, r);
@@ -177,7 +195,7 @@ static void run_chunk(batch_run *run) {
  * chunk. */
 static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, square_sums *squares) {
     pass *p = &run->chunk;
-    run->per_row = 1 / (real)rows, run->output_squares = 0;
+    run->per_row = 1 / (real)rows, run->error = run->surprise = 0;
     assign_workers(p->net, p->s, run->workers, rows);
     for (size_t done = 0; done < rows; done += p->rows) {
         p->position = first + done;

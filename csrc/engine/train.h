@@ -75,7 +75,7 @@ INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bo
     if (t->has_extra_risks && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
     if (net->frozen == net->depth) return CMLP_OK;
     if (has_new_rate(net)) adopt_rate(net);
-    update_plan u = start_update(net, &t->run, rows);
+    update_plan u = start_update(net, &t->run, rows, single);
     if (net->custom_optimizer) {
         if (!update_by_extension(&u)) return CMLP_DIVERGED;
     } else if (single) {
@@ -85,9 +85,8 @@ INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bo
     }
     finish_update(&u);
     forget_norms(net);
-    if (t->is_unusual && (overshoots(net) || t->run.input_gradients))
-        FOR_EACH_LAYER(layer, net)
-        if (layer == net->layers || overshoots(net)) matrix_settle(&layer->parameters);
+    if (t->is_unusual && (overshoots(net) || t->run.input_gradients)) FOR_EACH_LAYER(layer, net)
+    if (layer == net->layers || overshoots(net)) matrix_settle(&layer->parameters);
     return CMLP_OK;
 }
 
@@ -102,7 +101,7 @@ OUTLINE bool try_to_sweep(trainer *t, vec x_squares, vec top_squares) {
         squares.delta = bound_deltas(net, sum_lanes(top_squares));
         if (!is_safe(t, squares, 1)) return false;
     }
-    const update_plan u = start_update(net, &t->run, 1);
+    const update_plan u = start_update(net, &t->run, 1, true);
     sweep(&u);
     finish_update(&u);
     return true;
@@ -297,11 +296,6 @@ OUTLINE void clear_notes(scratch *s) {
 static cmlp_status train(cmlp_network *net, request *call) {
     trainer t;
     TRY(start_training(&t, net, call));
-    const bool started_counts =
-        last_layer(net)->traits & COUNT && !net->samples && call->targets == TARGETS &&
-        net->optimizer != PLAIN_SGD && net->optimizer != CUSTOM_OPTIMIZER &&
-        cmlp_start_counts(net, call,
-                          call->in_epoch ? call->rows : smaller(call->batch_size, call->rows));
     if (t.run.workers > 1) t.run.team = cmlp_start_team(&net->config.host, t.run.workers);
     cmlp_status status = CMLP_OK;
     for (size_t first = 0, rows; first < call->rows && !status; first += rows) {
@@ -313,8 +307,6 @@ static cmlp_status train(cmlp_network *net, request *call) {
         else
             net->shown_rate = present_rate(net);
     }
-    if (started_counts && !net->samples)
-        fill(biases_of(&last_layer(net)->parameters), 0, last_layer(net)->outputs);
     if (t.run.team) cmlp_stop_team(&net->config.host, t.run.team);
     if (status || (!t.learner_count && (net->input_scaler.kind || net->target_scaler.kind)))
         clear_notes(t.run.chunk.s);

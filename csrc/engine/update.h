@@ -10,7 +10,7 @@
 typedef struct {
     cmlp_network *net;
     batch_run *run;
-    size_t rows;
+    size_t rows, ticks;
     real clip; /* what clipping multiplies the gradient by */
     adaptive_pace pace;
 } update_plan;
@@ -94,7 +94,7 @@ static real mean_x_squares(const update_plan *u, const network_layer *layer,
 OUTLINE void keep_up(const update_plan *u, bool is_due, size_t decayed_rows) {
     cmlp_network *net = u->net;
     real *drift = (real *)last_layer(net)->optimizer.totals + DRIFT;
-    const real relative_rate = u->pace.rate / (real)DEFAULT_ADAPTIVE_RATE;
+    const real relative_rate = (real)(present_rate(net) / DEFAULT_ADAPTIVE_RATE);
     const real keep = is_due ? 1 / (1 + (real)SHRINKING_PER_DRIFT * relative_rate * *drift) : 1,
                decay = (real)net->config.weight_decay * (real)decayed_rows;
     for (size_t l = net->frozen; l < net->depth; l++) {
@@ -109,9 +109,11 @@ OUTLINE void keep_up(const update_plan *u, bool is_due, size_t decayed_rows) {
             recall_scales(&layer->optimizer, m, &g, listed, &s->scales);
             matrix_shrink(m, listed, &s->scales, keep, decay, net->config.decay_biases ? decay : 0);
         }
+        const size_t latest = u->run->chunk.rows - 1;
         if (is_due && m->inputs && layer->traits & RECTIFIER && layer != last_layer(net))
-            revive_units(&layer->optimizer, m, row_of(s->slope, u->run->chunk.rows - 1),
+            revive_units(&layer->optimizer, m, row_of(s->z, latest), row_of(s->slope, latest),
                          (real)REVIVING_PUSH * relative_rate);
+        if (is_due && m->units) ((real *)layer->optimizer.totals)[SINCE_UPKEEP] = 0;
     }
     if (is_due) *drift = 0;
 }
@@ -129,8 +131,6 @@ INLINE outer_product sample_gradient(const update_plan *u, network_layer *layer,
     sum_four(sums, s->x_squares, s->delta_squares, splat(0), splat(0));
     layer_gradient g = start_gradient(u, layer);
     g.x_squares = sums[0], g.bias_squares = sums[1], g.all_squares = (1 + sums[0]) * sums[1];
-    if (layer == last_layer(u->net))
-        watch_deltas(&layer->optimizer, layer->outputs, sums[1], raw.d, 1, sums[1]);
     return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw,
                         sparse ? &s->arrays.matrix.used : NULL, &s->scales);
 }
@@ -146,10 +146,6 @@ static void prepare_stored_step(const update_plan *u, network_layer *layer, laye
     g.x_squares = mean_x_squares(u, layer, s);
     const real to_sum = u->clip * (real)u->rows;
     adapt_stored(&layer->optimizer, m, work, &g, to_sum, listed_inputs(u, s, &space), &s->scales);
-    if (layer == last_layer(u->net))
-        watch_deltas(&layer->optimizer, layer->outputs,
-                     (real)u->run->output_squares * u->clip * to_sum, work->gradient, to_sum,
-                     g.bias_squares);
 }
 
 static void step_stored(const update_plan *u, network_layer *layer, layer_scratch *s,
@@ -167,23 +163,39 @@ OUTLINE void step_stored_alone(const update_plan *u, network_layer *layer, layer
 
 /* ---- The whole network's ---- */
 
-INLINE update_plan start_update(cmlp_network *net, batch_run *run, size_t rows) {
-    update_plan u = {net, run, rows, 1, {0, 0, 0}};
-    if (net->optimizer == ADAPTIVE_SGD)
-        u.pace = pace_of(&last_layer(net)->optimizer, (real)present_rate(net), (real)(int64_t)rows);
+INLINE output_errors errors_of(const update_plan *u, const bool single) {
+    const batch_run *run = u->run;
+    const layer_scratch *s = run->chunk.s->last;
+    if (!single)
+        return (output_errors){(real)u->rows, (real)u->ticks, run->error, run->surprise,
+                               s->arrays.matrix.gradient};
+    const real error = sum_lanes(s->delta_squares);
+    const real surprise =
+        first_lane(surprise_at(last_layer(u->net)->optimizer.totals, splat(error)));
+    return (output_errors){1, 1, error, surprise, s->arrays.delta.at};
+}
+
+INLINE update_plan start_update(cmlp_network *net, batch_run *run, size_t rows, const bool single) {
+    update_plan u = {net, run, rows, 1, 1, {0, 0, 0}};
+    if (net->optimizer != ADAPTIVE_SGD) return u;
+    network_layer *last = last_layer(net);
+    u.ticks = single ? 1 : smaller(rows, MOST_TICKS);
+    const output_errors errors = errors_of(&u, single);
+    u.pace = pace_of(last, (real)present_rate(net), errors.rows, errors.ticks);
+    watch_errors(&last->optimizer, last->outputs, errors);
     return u;
 }
 
 INLINE void finish_update(const update_plan *u) {
     cmlp_network *net = u->net;
     for (network_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++) {
-        layer->optimizer.updates++;
+        layer->optimizer.updates += u->ticks;
         if (net->optimizer == ADAM) count_adam_update(&net->config, &layer->optimizer);
     }
     if (net->optimizer != ADAPTIVE_SGD) return;
-    const uint64_t updates = last_layer(net)->optimizer.updates;
-    const bool is_due = updates % UPKEEP_PERIOD == 0;
-    const size_t decayed_rows = u->rows > 1 ? u->rows : updates % DECAY_PERIOD ? 0 : DECAY_PERIOD;
+    const uint64_t ticks = last_layer(net)->optimizer.updates;
+    const bool is_due = ticks % UPKEEP_PERIOD < u->ticks;
+    const size_t decayed_rows = u->rows > 1 ? u->rows : ticks % DECAY_PERIOD ? 0 : DECAY_PERIOD;
     if (is_due || (decayed_rows && net->config.weight_decay > 0)) keep_up(u, is_due, decayed_rows);
 }
 

@@ -2,7 +2,7 @@
  *
  * State:     with G the sum of a batch's gradients, a fading sum of G^2 for each input, s_i, and
  * for each unit, t_j. The biases count as an input of 1. Step:      W_ij -= rate * share / sqrt(1 +
- * |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.1) Idle rows: do not move, and their sums do
+ * |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.5) Idle rows: do not move, and their sums do
  * not fade.
  *
  * As the sums grow the steps shrink, until fading holds them level. The size of G cancels, so
@@ -11,70 +11,42 @@
 #pragma once
 
 #include "../matrix/matrix.h"
+#include "drift.h"
 
-#define FADING_PER_ROW 0.0002 /* of the sums, on a steady stream */
-#define MOST_FADING 0.01      /* for one batch */
-#define FADING_PER_DRIFT 0.03 /* more, when the data changes */
-#define USUAL_SURPRISE 0.05   /* what is beyond this is drift */
-#define FIRST_SUM 100         /* s_i starts as if it had seen so many of the biases' gradients */
-#define UNIT_FLOOR 0.1        /* keeps a quiet unit's steps within 3 times the usual */
-#define LEAST_SUM 1e-30       /* so that 0 is never divided by */
-#define SHARE_OF_MIDDLE_LAYERS 0.35
-#define SHARE_OF_OUTPUT_LAYER 0.7
-#define AGREEMENT_BOOST 10
+#define STEADY_FADING 0.0001 /* of the sums in each update, times its rows^1.5 */
+#define MOST_STEADY_FADING 0.02
+#define FADING_PER_DRIFT 0.05
+#define MOST_DRIFT_FADING 0.5
+#define FIRST_SUM 40   /* s_i starts as if it had seen so many of the biases' gradients */
+#define UNIT_FLOOR 0.5 /* keeps a quiet unit's steps within twice the usual */
+#define SHARE_OF_MIDDLE_LAYERS 0.3
+#define SHARE_OF_OUTPUT_LAYER 0.6
+#define SHARE_OF_REGRESSIONS 0.5 /* whose errors, unlike those of probabilities, have no bound */
+#define AGREEMENT_BOOST 40
 
-#define UPKEEP_PERIOD 64 /* updates */
-#define SHRINKING_PER_DRIFT 0.003
-#define DEAD_SHARE 0.001           /* of the mean t_j */
+#define UPKEEP_PERIOD 64 /* ticks */
+#define SHRINKING_PER_DRIFT 0.0015
+#define DEAD_SHARE 0.003           /* of the mean t_j */
 #define REVIVING_PUSH 0.1          /* on a dead unit's bias */
-#define DECAY_PERIOD BACKLOG_STEPS /* single samples take weight decay together */
+#define DECAY_PERIOD BACKLOG_STEPS /* single samples take their weight decay together */
 
-/* ---- Watching for drift, in the output layer's deltas ---- */
-
-/* What the next update takes from that. */
+/* What holds for all the layers of one update. It comes from the updates before. */
 typedef struct {
     real rate, keep;
     real output_share;
 } adaptive_pace;
 
-INLINE real drift_of(const real *totals) {
-    return totals[SURPRISE] > (real)USUAL_SURPRISE ? totals[SURPRISE] - (real)USUAL_SURPRISE : 0;
-}
-
-INLINE adaptive_pace pace_of(const optimizer_state *output, real rate, real rows) {
-    const real *totals = output->totals, steady = (real)FADING_PER_ROW * rows;
-    const real fading = steady < (real)MOST_FADING ? steady : (real)MOST_FADING;
-    const real agreement = totals[AGREEMENT] > 0 ? totals[AGREEMENT] : 0;
-    return (adaptive_pace){rate, 1 - fading - (real)FADING_PER_DRIFT * drift_of(totals),
+INLINE adaptive_pace pace_of(const network_layer *output, real rate, real rows, real ticks) {
+    const real *totals = output->optimizer.totals;
+    const real steady = rows == 1 ? (real)STEADY_FADING
+                                  : at_most((real)STEADY_FADING * rows * real_sqrt(rows),
+                                            (real)MOST_STEADY_FADING),
+               drifting = at_most((real)FADING_PER_DRIFT * drift_of(totals, ticks),
+                                  (real)MOST_DRIFT_FADING);
+    return (adaptive_pace){output->traits & PROBABILITY ? rate : rate * (real)SHARE_OF_REGRESSIONS,
+                           1 - steady - drifting,
                            (real)SHARE_OF_OUTPUT_LAYER *
-                               (1 + AGREEMENT_BOOST * agreement * agreement)};
-}
-
-/* Takes in an update's mean |d|^2, and the sum of its deltas d, times `factor`.
- *
- * `surprise` is how much errors exceed the usual: at most 0 on any steady stream, by Jensen's
- * inequality. `agreement` is the cosine between the errors and the recent ones. */
-INLINE void watch_deltas(optimizer_state *output, size_t units, real error, const real *d,
-                         real factor, real d_squares) {
-    real *totals = output->totals, *recent = output->recent;
-    const real usual_share =
-        output->updates < 1000 ? 1 / (real)(uint32_t)(output->updates + 1) : (real)0.001;
-    const real usual = totals[USUAL] += usual_share * (error - totals[USUAL]);
-    vec dot = splat(0), squares = splat(0);
-    for (size_t i = 0; i < units; i += LANES) {
-        const vec now = load(d + i) * factor, before = load(recent + i),
-                  after = madd(splat((real)0.3), now - before, before);
-        dot = madd(now, before, dot), squares = madd(after, after, squares);
-        store(recent + i, after);
-    }
-    real sums[4];
-    sum_four(sums, dot, squares, splat(0), splat(0));
-    const real lengths = real_sqrt(d_squares) * real_sqrt(totals[RECENT_SQUARES]);
-    totals[AGREEMENT] += (real)0.01 * (sums[0] / (lengths + (real)LEAST_SUM) - totals[AGREEMENT]);
-    totals[SURPRISE] +=
-        (real)0.02 * ((error - usual) / (error + usual + (real)LEAST_SUM) - totals[SURPRISE]);
-    totals[RECENT_SQUARES] = sums[1];
-    totals[DRIFT] += drift_of(totals);
+                               (1 + AGREEMENT_BOOST * positive_part(totals[AGREEMENT]))};
 }
 
 /* ---- The sizes of a layer's steps ---- */
@@ -91,7 +63,7 @@ INLINE vec take_in_squares(vec *s, vec added, real keep, real first_sum) {
     const vec_bits has_gradient = MASK(added > splat(0));
     const vec sum = madd(splat(keep), choose(MASK(*s > splat(0)), *s, splat(first_sum)), added);
     *s = choose(has_gradient, sum, *s);
-    return choose(has_gradient, inverse_root(sum + (real)LEAST_SUM), splat(0));
+    return choose(has_gradient, inverse_root(sum + LEAST_SUM), splat(0));
 }
 
 /* Fills in scales->by_input and ->of_biases. For one sample `given` is its x, and the result is x
@@ -118,7 +90,7 @@ INLINE void scale_inputs(optimizer_state *state, const matrix *m, const layer_gr
     if (bias_mean > 0)
         totals[BY_BIASES] =
             keep * (totals[BY_BIASES] > 0 ? totals[BY_BIASES] : first_sum) + bias_mean;
-    scales->of_biases = 1 / real_sqrt(totals[BY_BIASES] + (real)LEAST_SUM);
+    scales->of_biases = 1 / real_sqrt(totals[BY_BIASES] + LEAST_SUM);
 }
 
 /* All of the step's size but 1 / sqrt(s_i), for one vector of t_j. */
@@ -128,8 +100,7 @@ INLINE vec unit_scale(vec t, real inverse_mean, const layer_gradient *g) {
 }
 
 INLINE real inverse_mean_sum(const optimizer_state *state, const matrix *m) {
-    return (real)(int32_t)m->units /
-           (((const real *)state->totals)[BY_ALL_UNITS] + (real)LEAST_SUM);
+    return (real)(int32_t)m->units / (((const real *)state->totals)[BY_ALL_UNITS] + LEAST_SUM);
 }
 
 /* Fills in scales->by_unit. For one sample `given` is its d, and the result is d times the scale.
@@ -137,6 +108,7 @@ INLINE real inverse_mean_sum(const optimizer_state *state, const matrix *m) {
 INLINE void scale_units(optimizer_state *state, const matrix *m, const layer_gradient *g,
                         const real *given, real to_sum, margins *scales, const bool single) {
     real *totals = state->totals, *sums = state->by_unit, *out = scales->by_unit;
+    totals[SINCE_UPKEEP] += g->bias_squares;
     totals[BY_ALL_UNITS] = g->keep * totals[BY_ALL_UNITS] + g->all_squares;
     const layer_gradient own = *g;
     const real inverse_mean = inverse_mean_sum(state, m),
@@ -182,20 +154,22 @@ static void recall_scales(const optimizer_state *state, const matrix *m, const l
     const real *by_input = state->by_input, inverse_mean = inverse_mean_sum(state, m);
     for (size_t k = 0; listed && k < listed->count; k++)
         if (scales->by_input[k] != 0)
-            scales->by_input[k] = 1 / real_sqrt(by_input[listed->indices[k]] + (real)LEAST_SUM);
+            scales->by_input[k] = 1 / real_sqrt(by_input[listed->indices[k]] + LEAST_SUM);
     for (size_t i = 0; !listed && i < m->inputs; i += LANES)
-        store(scales->by_input + i,
-              choose(MASK(load(scales->by_input + i) != splat(0)),
-                     inverse_root(load(by_input + i) + (real)LEAST_SUM), splat(0)));
+        store(scales->by_input + i, choose(MASK(load(scales->by_input + i) != splat(0)),
+                                           inverse_root(load(by_input + i) + LEAST_SUM), splat(0)));
     for (size_t j = 0; j < m->units; j += LANES)
         store(scales->by_unit + j,
               unit_scale(load((const real *)state->by_unit + j), inverse_mean, g));
 }
 
 /* A rectifier that has had next to no gradient, and is off in the latest row, is pushed towards on.
- */
-static void revive_units(const optimizer_state *state, matrix *m, const real *slope, real push) {
-    const real dead = (real)DEAD_SHARE / inverse_mean_sum(state, m);
+ * If the whole layer is off and has had none, its t_j are all as stale, and say nothing. */
+static void revive_units(const optimizer_state *state, matrix *m, const real *z, const real *slope,
+                         real push) {
+    const bool is_silent =
+        ((const real *)state->totals)[SINCE_UPKEEP] == 0 && all_zero(z, m->units);
+    const real dead = is_silent ? (real)INFINITY : (real)DEAD_SHARE / inverse_mean_sum(state, m);
     for (size_t j = 0; j < m->units; j += LANES) {
         const vec_bits is_dead = MASK(load((const real *)state->by_unit + j) <= splat(dead)) &
                                  MASK(load(slope + j) < splat((real)0.5));

@@ -1,0 +1,61 @@
+/* What adaptive SGD learns of the data as a whole, from the output layer's deltas d.
+ *
+ * surprise   How far a row's |d|^2 exceeds the usual, from -1 to 1. On any steady stream its mean
+ * is at most 0, by Jensen's inequality. What is beyond a margin is drift: the optimizer then
+ *            forgets faster, which makes its steps large again.
+ * agreement  How alike one update's errors are to the last's. Errors that persist can be followed,
+ *            so they lengthen the output layer's steps.
+ *
+ * Time is counted in ticks: an update's rows, but at most 16. */
+#pragma once
+
+#include "../kernels/arrays.h"
+#include "../network.h"
+
+#define MOST_TICKS 16
+#define USUAL_MEMORY 1000   /* updates of one row */
+#define SURPRISE_SHARE 0.02 /* of each tick */
+#define SURPRISE_MARGIN 0.05
+#define AGREEMENT_SHARE 0.01    /* of each update */
+#define LEAST_SUM ((real)1e-30) /* so that 0 is never divided by */
+
+INLINE real positive_part(real x) { return x > 0 ? x : 0; }
+INLINE real at_most(real x, real limit) { return x < limit ? x : limit; }
+
+INLINE real drift_of(const real *totals, real ticks) {
+    return ticks * positive_part(totals[SURPRISE] - (real)SURPRISE_MARGIN);
+}
+
+/* Of rows whose |d|^2 are `error`. */
+INLINE vec surprise_at(const real *totals, vec error) {
+    return (error - totals[USUAL]) / (error + totals[USUAL] + LEAST_SUM);
+}
+
+/* One update's deltas. */
+typedef struct {
+    real rows, ticks;
+    real error, surprise; /* means over the rows */
+    const real *mean;     /* [units], of d */
+} output_errors;
+
+INLINE void watch_errors(optimizer_state *output, size_t units, output_errors e) {
+    real *totals = output->totals, *last = output->last_errors;
+    vec dots = splat(0), squares = splat(0);
+    for (size_t i = 0; i < units; i += LANES) {
+        const vec now = load(e.mean + i) * e.rows, before = load(last + i);
+        dots = madd(now, before, dots);
+        squares = madd(now, now, madd(before, before, squares));
+        store(last + i, now);
+    }
+    real sums[4];
+    sum_four(sums, dots, squares, splat(0), splat(0));
+    const real likeness = 2 * sums[0] / (sums[1] + e.rows * totals[USUAL] + LEAST_SUM);
+    totals[AGREEMENT] += (real)AGREEMENT_SHARE * (likeness - totals[AGREEMENT]);
+    if (totals[USUAL] > 0)
+        totals[SURPRISE] += (real)SURPRISE_SHARE * e.ticks * (e.surprise - totals[SURPRISE]);
+    const real share = output->updates >= USUAL_MEMORY
+                           ? (real)(1. / USUAL_MEMORY)
+                           : 1 / ((real)(uint32_t)output->updates + e.ticks);
+    totals[USUAL] += e.ticks * share * (e.error - totals[USUAL]);
+    totals[DRIFT] += drift_of(totals, e.ticks);
+}
