@@ -75,7 +75,7 @@ struct cmlp_network {
     cmlp_extension *extensions;
     const cmlp_engine *engine;
 
-    network_layer *layers;
+    network_layer *layers, *last, *first_weighted; /* the third: the first with parameters */
     size_t depth, parameters, work, frozen;
     uint64_t layout; /* changes when workspaces must be laid out anew */
     bool is_all_dense, has_dropout, has_extension, uses_bfloat16;
@@ -175,15 +175,9 @@ static inline bool can_decay(const cmlp_config *config, double weight, double de
 #define FOR_EACH_LAYER(layer, net) \
     for (network_layer *layer = (net)->layers; layer < (net)->layers + (net)->depth; layer++)
 
-static inline network_layer *last_layer(const cmlp_network *net) {
-    return &net->layers[net->depth - 1];
-}
-
-/* The first layer that has parameters. */
+static inline network_layer *last_layer(const cmlp_network *net) { return net->last; }
 static inline network_layer *first_weighted_layer(const cmlp_network *net) {
-    network_layer *layer = net->layers;
-    while (!layer->parameters.units) layer++;
-    return layer;
+    return net->first_weighted;
 }
 
 static inline size_t whole_vectors(const cmlp_network *net, size_t n) {

@@ -223,6 +223,9 @@ static cmlp_status adopt_layers(cmlp_network *net) {
     c->layers = memcpy(net->described_layers, c->layers, c->layer_count * sizeof *c->layers);
     TRY(cmlp_plan_layers(c, net->engine, net->layers, NULL));
     net->depth = c->layer_count;
+    net->last = &net->layers[net->depth - 1];
+    for (net->first_weighted = net->layers; !net->first_weighted->parameters.units;)
+        net->first_weighted++;
     net->is_all_dense = true;
     FOR_EACH_LAYER(layer, net) {
         TRY(adopt_layer(net, layer));

@@ -8,21 +8,26 @@
 
 /* Turns part of dLoss/dz into dLoss/da, in place. Returns its squares. */
 INLINE vec apply_slopes(const layer_scratch *s, region part) {
-    vec squares = splat(0);
-    for (size_t r = 0, n = part.columns; r < part.rows; r++) {
-        real *delta = corner_of(s->arrays.delta, part) + r * s->slope.stride;
-        const real *slope = corner_of(s->slope, part) + r * s->slope.stride;
+    real *delta = corner_of(s->arrays.delta, part);
+    const real *slope = corner_of(s->slope, part);
+    const size_t last = (part.columns - 1) / LANES * LANES, stride = s->slope.stride;
+    vec squares = splat(0), earlier = splat(0);
+    for (size_t r = 0, at = 0; last && r < part.rows; r++, at += stride) {
         vec of_row = splat(0);
-        size_t i = 0;
-        do {
-            vec d = load(delta + i) * load(slope + i);
-            if (i + LANES >= n) d = keep_first(d, n - i, 0);
+        for (size_t i = at; i < at + last; i += LANES) {
+            const vec d = load(delta + i) * load(slope + i);
             store(delta + i, d);
             of_row = madd(d, d, of_row);
-        } while ((i += LANES) < n);
+        }
         squares += of_row;
     }
-    return squares;
+    for (size_t r = 0, i = last; r < part.rows; r++, i += stride) { /* as in map_unit */
+        const vec d = keep_first(load(delta + i) * load(slope + i), part.columns - last, 0),
+                  sum = madd(d, d, earlier);
+        store(delta + i, d);
+        earlier = squares, squares = sum;
+    }
+    return squares + earlier;
 }
 
 /* One sample's deltas, from the output layer's down to layer `lowest`. Returns the squares of those

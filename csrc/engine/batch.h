@@ -166,10 +166,9 @@ static void add_up_chunk(batch_run *run, square_sums *squares) {
     for (size_t r = 0; r < p->rows; r++) losses += p->s->losses[r];
     squares->x += sum_lanes(x), squares->delta += sum_lanes(delta);
     if (p->net->optimizer == ADAPTIVE_SGD && p->purpose == TRAINING) add_up_errors(run);
-    loss_sum loss = {run->loss.sum + sum_lanes(losses), run->loss.totals};
+    run->loss.sum += sum_lanes(losses);
     const bool has_totals = has_softmax_totals(p);
-    for (size_t r = 0; has_totals && r < p->rows; r++) add_softmax_total(&loss, p, r);
-    run->loss = loss;
+    if (has_totals) run->loss.sum += sum_of_log_totals(p);
     for (size_t r = 0; run->row_losses && r < p->rows; r++) {
         loss_sum own = {sum_lanes(p->s->losses[r]), 1};
         if (has_totals) add_softmax_total(&own, p, r);

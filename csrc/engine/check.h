@@ -107,6 +107,13 @@ INLINE cmlp_status check_classes(const cmlp_network *net, const request *call, s
                                  size_t count) {
     const double classes = (double)(int32_t)last_layer(net)->outputs;
     const cmlp_matrix y = call->data->y;
+    if (y.type == CMLP_INT64 && y.row_stride == sizeof(int64_t)) { /* NumPy's usual, in one sweep */
+        const uint64_t *labels = (const uint64_t *)y.values + first,
+                       limit = last_layer(net)->outputs;
+        uint64_t beyond = 0;
+        for (size_t k = 0; k < count; k++) beyond |= labels[k] >= limit;
+        if (!beyond) return CMLP_OK;
+    }
     for (size_t row = first; row < first + count; row++) {
         double label = element(row_address(&y, row), y.type, 0);
         if (!(label >= 0 && label < classes && label == (int32_t)label))

@@ -123,8 +123,8 @@ OUTLINE void forward_layer(const pass *p, size_t l, region part) {
     if (l + 1 < p->net->depth) worker->x_squares += squares;
 }
 
-OUTLINE void read_batch(const pass *p) {
-    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_inputs(p, false);
+INLINE void read_batch(const pass *p) {
+    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_batch(p);
 }
 
 /* A batch through the first `depth` layers, by one worker. */
@@ -141,13 +141,18 @@ INLINE void write_predictions(const pass *p, real *out, const bool single) {
     const size_t n = last_layer(p->net)->outputs, rows = row_count(p, single);
     const column_scaler *scaler = &p->net->target_scaler;
     const row_block outputs = rows_from(p->s->last->z, first_row(p, single));
+    const size_t last = (n - 1) / LANES * LANES;
     vec_bits flaws = p->worker->flaws;
     out += p->position * n;
-    for (size_t r = 0; r < rows; r++) {
-        real *z = row_of(outputs, r);
-        if (scaler->is_active) unscale(z, scaler, n);
-        copy_out(out + r * n, z, n);
-        flaws = add_flaws(flaws, z, padded(n));
+    for (size_t r = 0; scaler->is_active && r < rows; r++) unscale(row_of(outputs, r), scaler, n);
+    for (size_t r = 0; r < rows; r++, out += n) {
+        const real *z = row_of(outputs, r);
+        for (size_t i = 0; i < last; i += LANES) {
+            store(out + i, load(z + i));
+            flaws |= to_bits(load(z + i) - load(z + i));
+        }
+        store_first(out + last, load(z + last), n - last);
+        flaws |= to_bits(load(z + last) - load(z + last));
     }
     p->worker->flaws = flaws;
 }

@@ -29,8 +29,10 @@ INLINE vec score_classes(const pass *p, real per_row, const bool single) {
     const size_t n = last_layer(p->net)->outputs, first = first_row(p, single);
     vec squares = splat(0), *losses = s->losses;
     const real *damping = s->damping;
-    for (size_t r = first, end = first + row_count(p, single); r < end; r++) {
-        const size_t label = class_at(&y, data_row(p, r));
+    const int64_t *subset = p->data->subset;
+    for (size_t r = first, end = first + row_count(p, single), at = p->position; r < end;
+         r++, at++) {
+        const size_t label = class_at(&y, subset ? (size_t)subset[at] : at);
         const real *z = row_of(outputs, r), factor = single ? damping[r] : per_row * damping[r];
         real *delta = row_of(deltas, r);
         losses[r] = keep_first(splat(-delta[label]), 1, 0);
@@ -186,4 +188,18 @@ INLINE void add_softmax_total(loss_sum *loss, const pass *p, size_t r) {
         loss->sum += *row_of(p->s->weight, r) * real_log(p->s->totals[r]);
     else if (!((loss->totals *= p->s->totals[r]) < (real)1e28)) /* NaN comes this way too */
         *loss = (loss_sum){total_loss(*loss), 1};
+}
+
+/* The same for all the rows of a chunk. In double, a product of 8 totals cannot overflow. */
+static double sum_of_log_totals(const pass *p) {
+    const real *totals = p->s->totals;
+    double sum = 0, product = 1;
+    for (size_t r = 0; p->data->weights.values && r < p->rows; r++)
+        sum += *row_of(p->s->weight, r) * real_log(totals[r]);
+    for (size_t r = 0, rows = p->rows; !p->data->weights.values && r < rows;) {
+        double eight = 1;
+        for (size_t end = smaller(r + 8, rows); r < end; r++) eight *= totals[r];
+        if (!((product *= eight) < 1e200)) sum += log(product), product = 1;
+    }
+    return sum + log(product);
 }

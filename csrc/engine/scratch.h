@@ -27,6 +27,7 @@ typedef struct {
     layer_arrays arrays;
     row_block z, slope; /* f(a) and f'(a). `a` lies in z, or in delta if f needs it kept apart */
     margins scales;     /* of adaptive SGD's step */
+    outer_product step; /* the same for one sample: what the matrix is to add */
     double batch_x_squares;
 } layer_scratch;
 

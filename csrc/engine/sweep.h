@@ -38,20 +38,33 @@ OUTLINE double bound_deltas(const cmlp_network *net, double top) {
     return total;
 }
 
+OUTLINE outer_product sample_gradient(const update_plan *u, network_layer *layer,
+                                      layer_scratch *s) {
+    return u->net->optimizer == ADAPTIVE_SGD ? adapted_gradient(u, layer, s) : raw_gradient(u, s);
+}
+
+/* |x| |d| of a step, which bounds what it adds to a norm. */
+INLINE real length_of(const matrix *m, const layer_scratch *s, const outer_product *g) {
+    const bool is_raw = g->d == s->arrays.delta.at;
+    real sums[4];
+    sum_four(sums, is_raw ? s->x_squares : squares_of(g->x, m->inputs),
+             is_raw ? s->delta_squares : squares_of(g->d, m->units), splat(0), splat(0));
+    return real_sqrt(sums[0] * sums[1]);
+}
+
 OUTLINE void sweep(const update_plan *u) {
-    NOTE_PATH(sweep);
     cmlp_network *net = u->net;
     const sgd_state *sgd = net->sgd;
     layer_scratch *s = u->run->chunk.s->last;
     network_layer *layer = last_layer(net);
+    NOTE_PATH(sweep);
     for (; layer > net->layers + net->frozen; layer--, s--) {
         matrix *m = &layer->parameters;
         const outer_product g = sample_gradient(u, layer, s);
+        m->norm += sgd->reach * length_of(m, s, &g);
         matrix_pass_back_and_step(m, &s->arrays.matrix, s->arrays.delta.at, s->arrays.dx.at, &g,
                                   &sgd->rules);
         s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs});
-        m->norm += sgd->reach * sqrt((double)sum_lanes(squares_of(g.x, m->inputs)) *
-                                     sum_lanes(squares_of(g.d, m->units)));
     }
     const outer_product g = sample_gradient(u, layer, s);
     matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g, &sgd->rules);

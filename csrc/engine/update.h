@@ -120,19 +120,26 @@ OUTLINE void keep_up(const update_plan *u, bool is_due, size_t decayed_rows) {
 
 /* ---- A layer's step ---- */
 
-/* A dense layer's gradient from one sample, as its matrix is to take it. */
-INLINE outer_product sample_gradient(const update_plan *u, network_layer *layer, layer_scratch *s) {
-    const pass *p = &u->run->chunk;
-    const bool sparse = s == p->s->layers && is_sparse(p->data);
-    const outer_product raw = {sparse ? p->worker->sparse.values : s->arrays.x.at,
-                               s->arrays.delta.at, 1};
-    if (u->net->optimizer != ADAPTIVE_SGD) return raw;
+INLINE bool has_sparse_input(const update_plan *u, const layer_scratch *s) {
+    return s == u->run->chunk.s->layers && is_sparse(u->run->chunk.data);
+}
+
+/* A dense layer's gradient from one sample. */
+INLINE outer_product raw_gradient(const update_plan *u, const layer_scratch *s) {
+    return (outer_product){has_sparse_input(u, s) ? u->run->chunk.worker->sparse.values
+                                                  : s->arrays.x.at,
+                           s->arrays.delta.at, 1};
+}
+
+/* Adaptive SGD's step for that. */
+INLINE outer_product adapted_gradient(const update_plan *u, network_layer *layer,
+                                      layer_scratch *s) {
     real sums[4];
     sum_four(sums, s->x_squares, s->delta_squares, splat(0), splat(0));
     layer_gradient g = start_gradient(u, layer);
     g.x_squares = sums[0], g.bias_squares = sums[1], g.all_squares = (1 + sums[0]) * sums[1];
-    return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw,
-                        sparse ? &s->arrays.matrix.used : NULL, &s->scales);
+    return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw_gradient(u, s),
+                        has_sparse_input(u, s) ? &s->arrays.matrix.used : NULL, &s->scales);
 }
 
 /* Readies a stored gradient for its step: finds its scales, and lets lagging lines catch up. */
@@ -208,17 +215,23 @@ OUTLINE void clip_sample(update_plan *u) {
     }
 }
 
-/* `stores_any`: whether any layer's gradient is stored. */
+/* `stores_any`: whether any layer's gradient is stored. All the steps are sized before the first is
+ * taken, so that their long chains of dependent operations overlap. */
 INLINE void update_from_sample(update_plan *u, bool stores_any) {
     cmlp_network *net = u->net;
     if (net->config.clip_norm > 0) clip_sample(u);
-    layer_scratch *s = u->run->chunk.s->layers + net->frozen;
-    for (network_layer *layer = net->layers + net->frozen; layer <= last_layer(net); layer++, s++) {
+    layer_scratch *const first = u->run->chunk.s->layers + net->frozen, *s = first;
+    network_layer *const lowest = net->layers + net->frozen, *const last = last_layer(net);
+    for (network_layer *layer = lowest; net->optimizer == ADAPTIVE_SGD && layer <= last;
+         layer++, s++)
+        if (layer->kind == DENSE_KIND) s->step = adapted_gradient(u, layer, s);
+    s = first;
+    for (network_layer *layer = lowest; layer <= last; layer++, s++) {
         step_rules space;
         if (stores_any && stores_gradient(u->run, (size_t)(layer - net->layers), true)) {
             step_stored_alone(u, layer, s);
         } else if (layer->kind == DENSE_KIND) {
-            const outer_product g = sample_gradient(u, layer, s);
+            const outer_product g = net->optimizer == ADAPTIVE_SGD ? s->step : raw_gradient(u, s);
             matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g,
                                rules_for(net, layer, &space));
         }

@@ -68,22 +68,34 @@ typedef struct {
     size_t rows, width, stride;
 } extent;
 
+INLINE vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope, size_t at,
+                      size_t lanes, const bool is_last) {
+    const with_slope result = unit(load(a + at));
+    const vec value = is_last ? keep_first(result.value, lanes, 0) : result.value;
+    store(z + at, value);
+    if (slope) store(slope + at, result.slope);
+    return value;
+}
+
+/* The rows' last vectors come apart, so that narrow rows make one tight loop. */
 INLINE vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
-    vec squares = splat(0);
-    for (size_t row = 0, at = 0; row < block.rows; row++, at += block.stride) {
+    const size_t last = (block.width - 1) / LANES * LANES;
+    vec squares = splat(0), earlier = splat(0);
+    for (size_t row = 0, at = 0; last && row < block.rows; row++, at += block.stride) {
         vec of_row = splat(0);
-        size_t i = 0;
-        do {
-            with_slope result = unit(load(a + at + i));
-            vec value = i + LANES < block.width ? result.value
-                                                : keep_first(result.value, block.width - i, 0);
-            store(z + at + i, value);
-            if (slope) store(slope + at + i, result.slope);
+        for (size_t i = at; i < at + last; i += LANES) {
+            const vec value = map_vector(unit, a, z, slope, i, LANES, false);
             of_row = madd(value, value, of_row);
-        } while ((i += LANES) < block.width);
+        }
         squares += of_row;
     }
-    return squares;
+    for (size_t row = 0; row < block.rows; row++) {
+        const vec value = map_vector(unit, a, z, slope, row * block.stride + last,
+                                     block.width - last, true),
+                  sum = madd(value, value, earlier); /* two chains, taken in turn */
+        earlier = squares, squares = sum;
+    }
+    return squares + earlier;
 }
 
 /* z = f(a), padded with zeros, and unless it is NULL slope = f'(a). Returns the squares of z. Does

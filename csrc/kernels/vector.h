@@ -263,7 +263,17 @@ INLINE vec vsqrt(vec v) {
 #endif
 }
 
-INLINE vec inverse_root(vec v) { return 1 / vsqrt(v); }
+/* Of a positive, finite number. One Newton step takes an estimate of 14 bits to all of a float's.
+ */
+INLINE vec inverse_root(vec v) {
+#if VECTOR_BYTES == 64 && REAL_BYTES == 4
+    const vec estimate = _mm512_rsqrt14_ps(v);
+    return madd(estimate * 0.5f, madd(v * estimate, -estimate, splat(1)), estimate);
+#else
+    return 1 / vsqrt(v);
+#endif
+}
+
 INLINE real real_sqrt(real x) { return BY_PRECISION(sqrtf, sqrt)(x); }
 INLINE real real_log(real x) { return BY_PRECISION(logf, log)(x); }
 

@@ -106,7 +106,7 @@ INLINE product gradient_product(const matrix *m, gradient_factors g, region part
 /* Where the pieces of a gradient go as they are made: to the optimizer, or else into memory. */
 typedef struct {
     real *corner; /* of the part, in the parameters or in the stored gradient */
-    size_t stride, slot_size;
+    size_t stride, slot_size, slots;
     const rule *by;
     bool adds; /* to what is stored */
 } gradient_sink;
@@ -121,20 +121,33 @@ INLINE void step_piece(const gradient_sink *to, size_t line, size_t column, cons
     step_all(&set, 0, lines, (line_gradients){&one, piece, TILE_WIDTH, true}, to->by);
 }
 
+/* Parameters that have left the caches come back while their gradient is being made. */
+INLINE void prefetch_piece(const gradient_sink *to, size_t line, size_t column, size_t width) {
+    const real *w = to->corner + line * to->stride + column;
+    for (size_t i = 0; i < width; i += 64 / sizeof(real)) {
+        PREFETCH(w + i);
+        if (to->slots > 0) PREFETCH(w + to->slot_size + i);
+        if (to->slots > 1) PREFETCH(w + 2 * to->slot_size + i);
+    }
+}
+
 /* As many columns of a band as can be done by skipping the inputs that are 0. Returns how many. */
-OUTLINE size_t emit_by_skipping(const product *g, const gradient_sink *to, size_t lines,
+OUTLINE size_t emit_by_skipping(const product *given, const gradient_sink *sink, size_t lines,
                                 size_t width) {
     NOTE_PATH(skipping_in_gradient);
+    const product g = *given;
+    const gradient_sink to = *sink;
     uint64_t nonzeros[BAND_LINES][MOST_SKIP_WORDS];
-    mark_transposed(nonzeros, g, lines);
+    mark_transposed(nonzeros, &g, lines);
     vec strip[SKIP_VECTORS];
-    size_t column = 0, words = (g->depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
+    size_t column = 0, words = (g.depth + SKIP_DEPTH - 1) / SKIP_DEPTH;
     for (size_t count; (count = next_skip_width(width - column)); column += count)
         for (size_t line = 0; line < lines; line++) {
-            real *stored = to->corner + line * to->stride + column;
-            skip_strip(g, g->a + line, g->b + column, nonzeros[line], words,
-                       to->adds ? stored : NULL, to->by ? (real *)strip : stored, count);
-            if (to->by) step_piece(to, line, column, (real *)strip, 1, count);
+            real *stored = to.corner + line * to.stride + column;
+            prefetch_piece(&to, line, column, count);
+            skip_strip(&g, g.a + line, g.b + column, nonzeros[line], words, to.adds ? stored : NULL,
+                       to.by ? (real *)strip : stored, count);
+            if (to.by) step_piece(&to, line, column, (real *)strip, 1, count);
         }
     return column;
 }
@@ -203,7 +216,7 @@ static void emit_biases(const matrix *m, gradient_factors g, gradient_sink to, w
  * stored. The matrix must be settled. */
 static void matrix_step_batch(const matrix *m, gradient_factors g, const step_rules *rules,
                               matrix_space *space) {
-    gradient_sink to = {biases_of(m), m->stride, m->slot_size, &rules->biases, false};
+    gradient_sink to = {biases_of(m), m->stride, m->slot_size, m->slots, &rules->biases, false};
     emit_biases(m, g, to, space->share);
     to.by = &rules->weights;
     emit_weights(m, g, to, space);
@@ -212,7 +225,7 @@ static void matrix_step_batch(const matrix *m, gradient_factors g, const step_ru
 /* A worker's share of storing the gradient, or if `adds` of adding to what is stored. */
 static void matrix_store_gradient(const matrix *m, const matrix_work *work, gradient_factors g,
                                   bool adds, matrix_space *space) {
-    const gradient_sink to = {work->gradient, m->stride, 0, NULL, adds};
+    const gradient_sink to = {work->gradient, m->stride, 0, 0, NULL, adds};
     emit_biases(m, g, to, space->share);
     emit_weights(m, g, to, space);
 }

@@ -26,9 +26,12 @@ INLINE real value_for(const line_set *lines, const real *x, size_t k, const line
     return x[form == ALL_LINES || lines->packed ? k : lines->indices[k]];
 }
 
-/* A line that is up to date does not need its velocity, so its weights are fetched twice. */
+/* A line that is up to date does not need its velocity, so its weights are fetched twice. Which
+ * lines are cannot be predicted, so there must be no branch. */
 INLINE size_t to_needed_velocity(const line_set *lines, size_t k) {
-    return lines->lags[k].w_by_v != 0 ? lines->slot_size : 0;
+    real_bits bits;
+    memcpy(&bits, &lines->lags[k].w_by_v, sizeof bits);
+    return lines->slot_size & (0 - (size_t)(bits != 0));
 }
 
 /* ---- out = start + the sum of x[k] line[k] ---- */
@@ -123,19 +126,15 @@ typedef struct {
     bool uniform;
 } line_gradients;
 
-/* Returns the lanes of the line's dot product with `back` before the step, unless that is NULL.
- * `next`, if not NULL, is fetched meanwhile: the hardware cannot guess which line is listed next.
- */
+/* Returns the lanes of the line's dot product with `back` before the step, unless that is NULL. */
 INLINE vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
                      const real *restrict d, const real *restrict back, const idle_steps *lag,
-                     const real *next, const rule *by, const int form) {
+                     const rule *by, const int form) {
     const bool has_first = form & WITH_VELOCITY || form == ADAM_FORM;
     vec dot = splat(0);
     size_t i = 0;
     do {
         vec weight = load(w + i), first = has_first ? load(w + slot_size + i) : splat(0);
-        if (next) PREFETCH(next + i);
-        if (next && has_first) PREFETCH(next + slot_size + i);
         if (lag) first = in_register(first), catch_up(&weight, &first, *lag, form);
         if (back) dot = madd(weight = in_register(weight), load(back + i), dot);
         if (form == ADAM_FORM) {
@@ -155,12 +154,9 @@ INLINE vec step_nth_line(const line_set *lines, size_t k, const line_gradients *
                          const rule *by, const line_form listing, const int form) {
     const size_t i = line_index(lines, k, listing);
     const idle_steps lag = listing == LAGGING_LINES ? lines->lags[k] : (idle_steps){0};
-    const real *next = back && listing != ALL_LINES
-                           ? lines->w + lines->indices[k + (k + 1 < lines->count)] * lines->stride
-                           : NULL;
     return step_line(lines->w + i * lines->stride, lines->slot_size, lines->width,
                      g->uniform ? *g->x : value_for(lines, g->x, k, listing),
-                     g->d + i * g->d_stride, back, listing == LAGGING_LINES ? &lag : NULL, next, by,
+                     g->d + i * g->d_stride, back, listing == LAGGING_LINES ? &lag : NULL, by,
                      form);
 }
 
@@ -243,12 +239,10 @@ INLINE vec dot_group(const line_set *lines, size_t k, const real *d, const line_
 
 /* Lane j is the dot product of line first + j of the set. */
 INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const line_form form) {
-    vec groups[LANES / GROUP_LINES];
-    UNROLL
-    for (size_t g = 0; g < LANES / GROUP_LINES; g++) {
-        const size_t k = first + g * GROUP_LINES;
-        groups[g] = k < lines->count ? dot_group(lines, k, d, form) : splat(0);
-    }
+    vec groups[LANES / GROUP_LINES] = {0};
+    const size_t count = (smaller(LANES, lines->count - first) + GROUP_LINES - 1) / GROUP_LINES;
+    for (size_t g = 0; g < count; g++)
+        groups[g] = dot_group(lines, first + g * GROUP_LINES, d, form);
     return fold(groups, LANES / GROUP_LINES);
 }
 
@@ -269,13 +263,29 @@ INLINE void dot_lines_as(line_set lines, const real *d, const real *start, real 
     }
 }
 
+OUTLINE void dot_all(const real *w, size_t count, size_t width, size_t stride, const real *d,
+                     const real *start, real *out) {
+    dot_lines_as((line_set){.w = (real *)w, .count = count, .width = width, .stride = stride}, d,
+                 start, out, ALL_LINES);
+}
+
+/* For all lines. A call would be much of the work for a few. */
+INLINE void dot_all_lines(const line_set *lines, const real *d, const real *start, real *out) {
+    if (lines->count > GROUP_LINES) {
+        dot_all(lines->w, lines->count, lines->width, lines->stride, d, start, out);
+        return;
+    }
+    vec groups[LANES / GROUP_LINES] = {dot_group(lines, 0, d, ALL_LINES)};
+    store(out, fold(groups, LANES / GROUP_LINES) + load(start));
+}
+
 OUTLINE void dot_lines(const line_set *lines, const real *d, real *out) {
     if (lines->lags)
         dot_lines_as(*lines, d, NULL, out, LAGGING_LINES);
     else if (lines->indices)
         dot_lines_as(*lines, d, NULL, out, LISTED_LINES);
     else
-        dot_lines_as(*lines, d, NULL, out, ALL_LINES);
+        dot_all(lines->w, lines->count, lines->width, lines->stride, d, NULL, out);
 }
 
 /* ---- Both at once, with the same bits ---- */

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Narrower lines cost less to multiply than to keep track of. A velocity is more to keep. */
 INLINE bool gains_by_listing(const matrix *m) {
-    return m->meets_zeros && m->width >= (m->slots ? 5 : 4) * LANES;
+    return m->meets_zeros && m->width >= (m->slots ? 6 : 3) * LANES;
 }
 
 OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real *x, real *a) {
@@ -39,7 +39,7 @@ INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const rea
     const line_set lines = all_lines(m);
     if (m->by_unit) {
         NOTE_PATH(by_unit);
-        dot_lines_as(lines, x, biases_of(m), a, ALL_LINES);
+        dot_all_lines(&lines, x, biases_of(m), a);
     } else if (m->clock || gains_by_listing(m) || gains_by_backlog(m)) {
         multiply_by_nonzeros(m, work, x, a);
     } else {
@@ -92,7 +92,7 @@ typedef struct {
     real on_biases;
 } outer_product;
 
-INLINE void step_biases(const matrix *m, const real *g, real factor, const rule *by) {
+OUTLINE void step_biases(const matrix *m, const real *g, real factor, const rule *by) {
     const line_set biases = {biases_of(m), 1, padded(m->units), 0, m->slot_size, NULL, NULL, false};
     step_all(&biases, 0, 1, (line_gradients){&factor, g, 0, true}, by);
 }
@@ -118,17 +118,31 @@ OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product 
     m->version++;
 }
 
+INLINE void step_whole(const matrix *m, const line_set *lines, line_gradients weights,
+                       const outer_product *g, const step_rules *rules, const int form) {
+    const rule by = rules->weights;
+    step_line(biases_of(m), m->slot_size, m->units, g->on_biases, g->d, NULL, NULL, &by, form);
+    step_all_as(*lines, 0, lines->count, weights, &by, form);
+}
+
 /* The optimizer's step, after the forward pass of the same sample. A sparse one takes SGD alone. */
 INLINE void matrix_step_sample(matrix *m, matrix_work *work, const outer_product *g,
                                const step_rules *rules) {
     const line_set lines = all_lines(m);
-    step_biases(m, g->d, g->on_biases, &rules->biases);
-    if (!m->by_unit && rules->weights.form != ADAM_FORM && (work->used.indices || m->backlog.x))
+    const line_gradients weights = {m->by_unit ? g->d : g->x, m->by_unit ? g->x : g->d, 0, false};
+    const int form = rules->weights.form;
+    if (!m->by_unit && (work->used.indices || m->backlog.x) && form != ADAM_FORM) {
+        step_biases(m, g->d, g->on_biases, &rules->biases);
         step_by_nonzeros(m, work, g, &rules->weights);
-    else
-        step_all(&lines, 0, lines.count,
-                 (line_gradients){m->by_unit ? g->d : g->x, m->by_unit ? g->x : g->d, 0, false},
-                 &rules->weights);
+    } else if (form ==
+               BARE_SGD) { /* the two usual forms, which biases share, are worth their code */
+        step_whole(m, &lines, weights, g, rules, BARE_SGD);
+    } else if (form == WITH_VELOCITY) {
+        step_whole(m, &lines, weights, g, rules, WITH_VELOCITY);
+    } else {
+        step_biases(m, g->d, g->on_biases, &rules->biases);
+        step_lines(&lines, 0, lines.count, &weights, &rules->weights);
+    }
 }
 
 /* matrix_pass_back_sample and then matrix_step_sample under SGD, with the same bits, but with one
