@@ -15,9 +15,10 @@ from cmlp._settings.optimizers import SGD, Adam
 from cmlp._settings.sizes import Size
 from cmlp._state.flat import split
 from cmlp._state.readable import ReadableNetwork
-from cmlp._training.fit import Schedule, fit
+from cmlp._training.fit import fit
 from cmlp._training.history import History
 from cmlp._training.pretrain import pretrain
+from cmlp._training.run import Schedule
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -122,14 +123,18 @@ class Network(ReadableNetwork):
         callback: Callable[[Network, History], object] | None = None,
         progress: bool | None = None,
     ) -> History:
-        """Train for some epochs, going on from the present state.
+        """Train, going on from the present state.
+
+        Without `epochs`, `validation` and `patience` it decides when to stop. It holds out some
+        rows until their loss stalls, goes back to the best epoch, and closes on all the rows. A
+        trained network that this does not improve is left as it was.
 
         Args:
             X: The inputs, one row per sample. An array is read in place, never copied.
             y: The targets: one value per output or, for softmax, a class index.
-            epochs: By default enough for 5,000 updates and 160,000 samples, but from 10 to 2,000.
-                With `patience`, it goes on beyond that for as long as the loss falls by a
-                thousandth within that many epochs.
+            epochs: By default up to 5,000 updates or 160,000 samples, whichever is more, and from
+                10 to 2,000. With `patience`, it goes on beyond that for as long as the loss falls
+                by a thousandth within that many epochs.
             batch_size: 1 is online, and `"full"` is batch descent.
             shuffle: Whether each epoch takes the rows in a new order.
             sample_weight: One per row or, except with softmax, one per output.

@@ -49,7 +49,8 @@ def test_sample_weights_follow_their_rows_through_shuffling_and_splitting(net, d
 )
 def test_the_default_number_of_epochs(rows, batch_size, epochs):
     net = Network([1, 1])
-    assert len(net.fit(*make_data(net, rows), batch_size=batch_size).loss) == epochs
+    history = net.fit(*make_data(net, rows), batch_size=batch_size, validation=make_data(net, 1))
+    assert len(history.loss) == epochs
 
 
 def test_no_epochs(net, data):
@@ -95,7 +96,7 @@ def test_history_says_why_a_run_stopped(net, data):
 
 def test_the_default_epochs_never_cut_patience_short():
     x = np.random.default_rng(0).normal(size=(20_000, 1))
-    usual = len(Network([1, 1]).fit(x, x).loss)
+    usual = len(Network([1, 1]).fit(x, x, validation=(x, x)).loss)
     slow = Network([1, 1], optimizer=SGD(2e-4, momentum=0), seed=0)
     history = slow.fit(x, 3 * x + np.roll(x, 1), patience=usual + 5)
     assert history.stopped_by == "patience"

@@ -50,7 +50,8 @@ cdef class Dataset:
     """Data in C's view, ready for many epochs. `rows` counts those in use."""
 
     cdef views.Samples view
-    cdef tuple given, owners
+    cdef tuple owners
+    cdef readonly tuple given  # X, y and the weights
     cdef readonly tuple names  # of the inputs, if they came as a data frame
     cdef readonly size_t rows
 
@@ -309,8 +310,8 @@ cdef class Core(Model):
             return losses
 
     def _fit_epoch(self, Dataset dataset not None, size_t batch, bint shuffle, double multiplier,
-                   bint is_first):
-        """A fit's first epoch suits the scalers to the data, unless it then learns nothing.
+                   Dataset scaler_rows):
+        """First suits the scalers to `scaler_rows`, if given, unless the epoch then learns nothing.
 
         The rate's multiplier lasts for this turn only, so no other thread can use or save it.
         """
@@ -321,13 +322,13 @@ cdef class Core(Model):
         cdef Turn turn
         with self.take_turn(True) as turn:
             samples = table.get_info(self.network).samples
-            fits_scalers = is_first and self.has_scaler_to_fit()
+            fits_scalers = scaler_rows is not None and self.has_scaler_to_fit()
             before = self.to_bytes() if fits_scalers else None
             status = table.set_rate_multiplier(self.network, multiplier)
             check(status, f"{multiplier} from schedule")
             self.release_gil_for(turn, dataset.rows)
             if fits_scalers:
-                status = table.fit_scalers(self.network, turn.workspace, data)
+                status = table.fit_scalers(self.network, turn.workspace, &scaler_rows.view.data)
             if not status:
                 status = table.fit_epoch(self.network, turn.workspace, data, batch, shuffle, &loss)
             table.set_rate_multiplier(self.network, 1)

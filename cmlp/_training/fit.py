@@ -1,29 +1,22 @@
-"""The epoch loop: schedules, validation and stopping. Each epoch itself runs in C."""
+"""`Network.fit`: turns its arguments into a run, and a rule for when that stops."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
 
-from cmlp._base.checks import batch_rows, flag, integer, number
+from cmlp._base.checks import batch_rows, integer
 from cmlp._core import Dataset
 from cmlp._state.readable import ReadableNetwork
 from cmlp._training.history import History
 from cmlp._training.progress import Progress
-from cmlp._training.schedules import PlateauDecay
+from cmlp._training.run import Run, Schedule
+from cmlp._training.stopping import default_epochs, for_epochs, until_plateau, with_patience
 
 N = TypeVar("N", bound=ReadableNetwork)
-Schedule = Callable[[int], float] | PlateauDecay
-
-# The automatic rate grows with the batch, so small batches need their samples as well as updates.
-ENOUGH_UPDATES, ENOUGH_SAMPLES = 5000, 160_000
-FEWEST_EPOCHS, MOST_EPOCHS = 10, 2000
-# Beyond the default epochs, a smaller share of the loss is no gain: a loss can creep for ever.
-LEAST_LATE_GAIN = 1e-3
 
 
 def fit(
@@ -39,42 +32,22 @@ def fit(
     callback: Callable[[N, History], object] | None,
     progress: bool | None,
 ) -> History:
-    batch, shuffle = batch_rows(batch_size), flag("shuffle", shuffle)
     training, held_out = _split(network, data, validation)
-    open_ended = epochs is None and patience is not None
-    epochs = (
-        _default_epochs(training.rows, batch) if epochs is None else integer("epochs", epochs, 0)
-    )
-    if callback is not None and not callable(callback):
-        raise TypeError(f"expected callback to be a function (network, history); got {callback!r}")
-    history = History()
-    watched = history.loss if held_out is None else history.validation_loss
-    multipliers = _multipliers(schedule, network.epochs, watched)
-    best = _BestEpoch(network, patience)
-
-    with closing(Progress(progress, None if open_ended else epochs)) as bar:
-        for epoch in itertools.count() if open_ended else range(epochs):
-            multiplier, is_first = next(multipliers), epoch == 0
-            history.loss.append(network._fit_epoch(training, batch, shuffle, multiplier, is_first))
-            history.learning_rate.append(network.learning_rate)
-            if held_out is not None:
-                history.validation_loss.append(network._evaluate(held_out, False)[0])
-            bar.update(history)
-            exhausted = best.note(watched, LEAST_LATE_GAIN if epoch >= epochs else 0)
-            asked = callback is not None and callback(network, history)
-            if asked or exhausted:
-                history.stopped_by = "callback" if asked else "patience"
-                break
+    if epochs is not None:
+        epochs = integer("epochs", epochs, 0)
+    elif validation is not None and patience is None:
+        epochs = default_epochs(training.rows, batch_rows(batch_size))
+    with closing(Progress(progress, epochs)) as bar:
+        run = Run(network, batch_size, shuffle, schedule, callback, bar)
+        if patience is not None:
+            patience = integer("patience", patience, 1)
+            reason = with_patience(run, training, held_out, epochs, patience)
+        elif epochs is not None:
+            reason = for_epochs(run, training, held_out, epochs)
         else:
-            history.stopped_by = "epochs"
-    history.best_epoch = best.restore()
-    return history
-
-
-def _default_epochs(rows: int, batch: int) -> int:
-    updates_per_epoch = -(-rows // batch)
-    enough = max(ENOUGH_UPDATES // updates_per_epoch, ENOUGH_SAMPLES // rows)
-    return min(max(enough, FEWEST_EPOCHS), MOST_EPOCHS)
+            reason = until_plateau(run, data)
+    run.history.stopped_by = reason
+    return run.history
 
 
 def _split(
@@ -103,46 +76,3 @@ def _split(
     order[count:].sort()
     order[:count].sort()
     return data.select(order[count:]), data.select(order[:count])
-
-
-def _multipliers(schedule: Schedule | None, first: int, losses: list[float]) -> Iterator[float]:
-    if schedule is None:
-        return itertools.repeat(1.0)
-    if isinstance(schedule, PlateauDecay):
-        return schedule.follow(losses)
-    if not callable(schedule) or isinstance(schedule, type):
-        raise TypeError(
-            "expected schedule to be a function of the epoch, cmlp.StepDecay(...), "
-            f"cmlp.CosineDecay(...) or cmlp.PlateauDecay(...); got {schedule!r}"
-        )
-    return (number("the schedule's value", schedule(epoch)) for epoch in itertools.count(first))
-
-
-class _BestEpoch:
-    """Keeps the whole state of the epoch with the lowest loss, if there is a patience."""
-
-    def __init__(self, network: ReadableNetwork, patience: int | None) -> None:
-        self._network = network
-        self._patience = None if patience is None else integer("patience", patience, 1)
-        self._index: int | None = None
-        self._renewed = 0
-        self._saved = b""
-
-    def note(self, losses: list[float], least_gain: float) -> bool:
-        """Take in the latest epoch, and say whether patience has run out.
-
-        Patience is renewed once the loss has fallen by more than the share `least_gain`.
-        """
-        if self._patience is None:
-            return False
-        last, to_beat = len(losses) - 1, losses[self._renewed]
-        if self._index is None or losses[last] < losses[self._index]:
-            self._index, self._saved = last, self._network._to_bytes()
-        if losses[last] < to_beat - least_gain * abs(to_beat):
-            self._renewed = last
-        return last - self._renewed >= self._patience
-
-    def restore(self) -> int | None:
-        if self._saved:
-            self._network._restore(self._saved)
-        return self._index

@@ -10,6 +10,8 @@ from cmlp._base.checks import require
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Reason = Literal["epochs", "patience", "plateau", "callback"]
+
 
 @dataclass(repr=False)
 class History:
@@ -18,17 +20,18 @@ class History:
     Attributes:
         loss: The mean loss of the training passes, with dropout and while the weights moved.
         validation_loss: The loss on the validation data after the epoch; empty without any.
-        learning_rate: The rate of the epoch's last batch.
-        best_epoch: With `patience`, the index of the epoch that the network was put back to.
-        stopped_by: The argument that ended the run: `"epochs"`, `"patience"` or `"callback"`.
-            `None` while it goes on.
+            A run that holds out rows by itself has none for its closing epochs, which use them.
+        learning_rate: The epoch's rate.
+        best_epoch: The index of the epoch that the network was put back to, if any.
+        stopped_by: What ended the run: `"epochs"`, `"patience"`, `"callback"` or, when `fit` decided
+            by itself, `"plateau"`. `None` while it goes on.
     """
 
     loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     learning_rate: list[float] = field(default_factory=list)
     best_epoch: int | None = None
-    stopped_by: Literal["epochs", "patience", "callback"] | None = None
+    stopped_by: Reason | None = None
 
     def _curves(self) -> dict[str, list[float]]:
         curves = {"loss": self.loss, "validation_loss": self.validation_loss}
