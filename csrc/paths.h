@@ -1,5 +1,5 @@
 /* A special path gives the same results as the plain one, only sooner, so no result can show that
- * it still runs. In the tests' build it raises a flag, which tests/c/test_paths.c defines. */
+ * it still runs. In the tests' build it raises a flag, which tests/c/support.c defines. */
 #pragma once
 
 #ifdef CMLP_NOTE_PATHS

@@ -9,10 +9,10 @@ FUZZ_SECONDS ?= 600
 STEPS ?= 100000000
 
 LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/*/*.c))
-SUPPORT := tests/c/support.o tests/c/reference.o
+SUPPORT := tests/c/support.o tests/c/scenarios.o tests/c/reference.o
 SUITES := $(patsubst %.c,tests/c/%.o,main.c $(wildcard test_*.c))
 CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread \
-	-DCMLP_ALWAYS_SHARE
+	-DCMLP_ALWAYS_SHARE -DCMLP_NOTE_PATHS
 # Instrumented kernels compile several times faster when they are not forced inline.
 ASAN := -O1 -Dalways_inline= -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 TSAN := -O1 -Dalways_inline= -fsanitize=thread
@@ -22,11 +22,11 @@ WITHOUT_AVX := qemu-x86_64 -cpu Nehalem
 BUILDS := native scalar aarch64 asan-gcc asan-clang tsan-gcc tsan-clang
 compile.native := gcc -O2
 compile.scalar := gcc -O2 -DCMLP_SCALAR
-compile.aarch64 := aarch64-linux-gnu-gcc -O2 -static
+compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static
 compile.asan-gcc := gcc $(ASAN)
-compile.asan-clang := clang $(ASAN) -fsanitize=fuzzer-no-link
+compile.asan-clang := clang $(ASAN) -Wno-pass-failed -fsanitize=fuzzer-no-link
 compile.tsan-gcc := gcc $(TSAN)
-compile.tsan-clang := clang $(TSAN)
+compile.tsan-clang := clang $(TSAN) -Wno-pass-failed
 run.aarch64 := qemu-aarch64
 suites.tsan-gcc := threads team
 suites.tsan-clang := threads team

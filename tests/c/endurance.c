@@ -42,7 +42,7 @@ int main(int count, char **arguments) {
     describe("endurance");
     CHECK(count == 2);
     const size_t passes = strtoull(arguments[1], NULL, 10) / PERIODS / ROWS;
-    const cmlp_layer layers[] = {{48, "relu", 0}, {1, "linear", 0}};
+    const cmlp_layer layers[] = {DENSE(48, "relu"), DENSE(1, "linear")};
     ledger books = {0};
     cmlp_config config = test_config(INPUTS, layers, COUNT(layers));
     config.host = test_host(&books);

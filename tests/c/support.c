@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define AS_FLAG(name) bool cmlp_took_##name;
+PATHS(AS_FLAG)
+
 static char description[256];
 
 void describe(const char *format, ...) {
@@ -27,7 +30,7 @@ void expect(const char *file, int line, cmlp_status wanted, cmlp_status got) {
 /* ---- Arrays ---- */
 
 cmlp_type dtype;
-static void *temporaries[4096];
+static void *temporaries[1 << 16];
 static size_t temporary_count;
 
 static size_t real_size(void) { return dtype == CMLP_FLOAT32 ? sizeof(float) : sizeof(double); }
@@ -69,6 +72,12 @@ bool same_reals(const void *a, const void *b, size_t count) {
     return memcmp(a, b, count * real_size()) == 0;
 }
 
+void check_alike_reals(const void *got, const void *wanted, size_t count) {
+    double *wide = temporary(count * sizeof *wide);
+    for (size_t i = 0; i < count; i++) wide[i] = get(wanted, i);
+    check_close(got, wide, count);
+}
+
 void check_close(const void *got, const double *wanted, size_t count) {
     double scale = 0.1, tolerance = dtype == CMLP_FLOAT32 ? 5e-5 : 1e-12;
     for (size_t i = 0; i < count; i++) scale = fmax(scale, fabs(wanted[i]));
@@ -97,6 +106,15 @@ size_t outputs_of(const cmlp_config *config) {
     return config->layers[config->layer_count - 1].units;
 }
 
+/* Column i becomes nanometres, stays as it is, or becomes Unix time, and so on. */
+static void put_in_wild_units(cmlp_matrix m, size_t channels) {
+    static const double factors[] = {1e-6, 1, 1e6, 300, 1e9}, shifts[] = {0, 0, 1.7e9, 0, 0};
+    for (size_t i = 0; i < m.rows * m.columns; i++) {
+        const size_t unit = i % channels % COUNT(factors);
+        set(m.values, i, get(m.values, i) * factors[unit] + shifts[unit]);
+    }
+}
+
 cmlp_data random_data(const cmlp_config *config, size_t rows, double density) {
     size_t n = outputs_of(config);
     cmlp_matrix y = random_matrix(rows, n, 1);
@@ -105,7 +123,16 @@ cmlp_data random_data(const cmlp_config *config, size_t rows, double density) {
         for (size_t i = first; i < first + n; i++) total += fabs(get(y.values, i));
         for (size_t i = first; i < first + n; i++) set(y.values, i, fabs(get(y.values, i)) / total);
     }
-    return (cmlp_data){.x = random_matrix(rows, config->inputs, density), .y = y};
+    const cmlp_matrix x = random_matrix(rows, config->inputs, density);
+    const char *output = config->layers[config->layer_count - 1].activation;
+    if (config->scale == CMLP_SCALE_AUTO)
+        put_in_wild_units(x,
+                          config->inputs / (config->height ? config->height * config->width : 1));
+    if (config->scale_targets == CMLP_AUTO && strcmp(output, "linear") == 0)
+        put_in_wild_units(y, n);
+    for (size_t i = 0; config->missing && i < rows * x.columns; i++)
+        if (uniform() < 0.05) set(x.values, i, NAN);
+    return (cmlp_data){.x = x, .y = y};
 }
 
 cmlp_matrix as_sparse(cmlp_matrix dense) {
@@ -133,10 +160,16 @@ cmlp_matrix as_sparse(cmlp_matrix dense) {
                          .stored = stored};
 }
 
+cmlp_data in_sparse_rows(cmlp_data data, bool sparse) {
+    if (sparse) data.x = as_sparse(data.x);
+    return data;
+}
+
 cmlp_data rows_of(cmlp_data data, size_t first, size_t count) {
     cmlp_matrix *parts[] = {&data.x, &data.y, &data.weights};
     for (size_t i = 0; i < COUNT(parts) && parts[i]->values; i++) {
         parts[i]->values = (const char *)parts[i]->values + (ptrdiff_t)first * parts[i]->row_stride;
+        if (parts[i]->starts) parts[i]->starts = (const int32_t *)parts[i]->starts + first;
         parts[i]->rows = count;
     }
     return data;
@@ -151,6 +184,7 @@ cmlp_data rows_of(cmlp_data data, size_t first, size_t count) {
 static void *allocate(size_t bytes, void *state) {
     ledger *books = state;
     if (books && ++books->calls == books->failing_call) return NULL;
+    if (books && books->most_bytes && books->bytes + bytes > books->most_bytes) return NULL;
     if (books) books->blocks++;
     if (books) books->bytes += bytes;
     void *block;
@@ -195,58 +229,70 @@ static void heavy_ball(void *parameters, const void *gradient, void *velocity, s
     (void)step, (void)state;
 }
 
+/* y[j] = p[j % 2] x[j] + p[2] x[j + 1]^2, where x wraps around. */
+static void mix(const void *x, const void *p, void *y, size_t inputs, size_t outputs, void *state) {
+    for (size_t j = 0; j < outputs; j++)
+        set(y, j,
+            get(p, j % 2) * get(x, j % inputs) + get(p, 2) * pow(get(x, (j + 1) % inputs), 2));
+    (void)state;
+}
+
+static void add(void *values, size_t i, double more) { set(values, i, get(values, i) + more); }
+
+static void mix_backward(const void *x, const void *p, const void *dy, void *dx, void *gradient,
+                         size_t inputs, size_t outputs, void *state) {
+    for (size_t i = 0; i < inputs; i++) set(dx, i, 0);
+    for (size_t j = 0; j < outputs; j++) {
+        const size_t own = j % inputs, next = (j + 1) % inputs;
+        add(dx, own, get(dy, j) * get(p, j % 2));
+        add(dx, next, get(dy, j) * get(p, 2) * 2 * get(x, next));
+        add(gradient, j % 2, get(dy, j) * get(x, own));
+        add(gradient, 2, get(dy, j) * pow(get(x, next), 2));
+    }
+    (void)state;
+}
+
+/* A layer without parameters. */
+static void reverse(const void *x, const void *p, void *y, size_t inputs, size_t outputs,
+                    void *state) {
+    for (size_t j = 0; j < outputs; j++) set(y, j, get(x, inputs - 1 - j % inputs));
+    (void)p, (void)state;
+}
+
+static void reverse_backward(const void *x, const void *p, const void *dy, void *dx, void *gradient,
+                             size_t inputs, size_t outputs, void *state) {
+    reverse(dy, p, dx, outputs, inputs, state);
+    (void)x, (void)gradient;
+}
+
+const double mix_start[3] = {0.9, -0.6, 0.3};
+
 cmlp_host test_host(ledger *books) {
     const cmlp_extension extensions[] = {
         {"softsign", dtype, .activation = softsign, .slope = softsign_slope},
         {"quartic", dtype, .loss = quartic},
-        {"heavy_ball", dtype, .optimizer = heavy_ball, .slots = 1}};
+        {"heavy_ball", dtype, .optimizer = heavy_ball, .slots = 1},
+        {"mix", dtype, .forward = mix, .backward = mix_backward},
+        {"reverse", dtype, .forward = reverse, .backward = reverse_backward}};
     const void *copy = memcpy(temporary(sizeof extensions), extensions, sizeof extensions);
     return (cmlp_host){allocate, release, books, copy, COUNT(extensions)};
 }
 
 /* ---- Networks ---- */
 
-cmlp_config test_config(size_t inputs, const cmlp_layer *layers, size_t count) {
+cmlp_config default_config(size_t inputs, const cmlp_layer *layers, size_t count) {
     const void *copy = memcpy(temporary(count * sizeof *layers), layers, count * sizeof *layers);
     cmlp_config config = cmlp_default_config(inputs, copy, count);
     config.dtype = dtype;
-    config.init = CMLP_INIT_FAN_IN;
     config.host = test_host(NULL);
     return config;
 }
 
-static cmlp_config shape_of_scenario(size_t index) {
-    /* Rows of 97 are wide enough to be updated lazily on every instruction set, and a first layer
-     * of 97 x 65 is large enough to defer its updates. */
-    static const cmlp_layer lazy[] = {{12, "relu", 0}, {97, "relu", 0}, {3, "softmax", 0}},
-                            dropped[] = {{17, "tanh", 0.25}, {2, "linear", 0}},
-                            extended[] = {{5, "softsign", 0}, {2, "sigmoid", 0}},
-                            logistic[] = {{1, "sigmoid", 0}},
-                            deferred[] = {{65, "relu", 0}, {2, "softmax", 0}};
-    if (index < 3) return test_config(7, lazy, COUNT(lazy));
-    if (index < 6) return test_config(9, dropped, COUNT(dropped));
-    if (index == 6) return test_config(4, extended, COUNT(extended));
-    if (index == 7) return test_config(33, logistic, COUNT(logistic));
-    return test_config(97, deferred, COUNT(deferred));
-}
-
-cmlp_config scenario(size_t index) {
-    cmlp_config c = shape_of_scenario(index);
-    switch (index) {
-    case 1: c.learning_rate = 0.01, c.weight_decay = 0.01, c.nesterov = true; break;
-    case 2: c.optimizer = "adam", c.clip_norm = 0.5, c.scale = CMLP_SCALE_MAXABS; break;
-    case 3: c.scale = CMLP_SCALE_STANDARD, c.scale_targets = true; break;
-    case 4: c.scale = CMLP_SCALE_MINMAX, c.scale_window = 10, c.momentum = 0; break;
-    case 5: c.optimizer = "adam", c.weight_decay = 0.1; break;
-    case 6: c.loss = "quartic", c.optimizer = "heavy_ball"; break;
-    case 7: c.scale = CMLP_SCALE_MAXABS; break;
-    }
-    describe("scenario %zu", index);
-    return c;
-}
-
-bool takes_sparse(const cmlp_config *config) {
-    return config->scale == CMLP_SCALE_NONE || config->scale == CMLP_SCALE_MAXABS;
+cmlp_config test_config(size_t inputs, const cmlp_layer *layers, size_t count) {
+    cmlp_config config = default_config(inputs, layers, count);
+    config.init = CMLP_INIT_FAN_IN;
+    config.scale = CMLP_SCALE_NONE, config.scale_targets = false;
+    return config;
 }
 
 cmlp_network *create(const cmlp_config *config) {
@@ -265,6 +311,19 @@ cmlp_network *create_trained(const cmlp_config *config) {
     return net;
 }
 
+cmlp_network *copy_of(const cmlp_network *net) {
+    const snapshot saved = snapshot_of(net);
+    cmlp_network *copy;
+    OK(cmlp_load_bytes(saved.bytes, saved.size, &cmlp_get_config(net)->host, &copy, NULL));
+    return copy;
+}
+
+void *predictions_of(const cmlp_network *net, cmlp_matrix x) {
+    void *out = reals(x.rows * outputs_of(cmlp_get_config(net)));
+    OK(cmlp_predict(net, NULL, &x, out));
+    return out;
+}
+
 void *parameters_of(const cmlp_network *net) {
     void *flat = reals(cmlp_get_info(net).parameters);
     cmlp_get_parameters(net, flat);
@@ -278,8 +337,11 @@ snapshot snapshot_of(const cmlp_network *net) {
 }
 
 bool matches(const cmlp_network *net, snapshot saved) {
-    snapshot now = snapshot_of(net);
-    return now.size == saved.size && memcmp(now.bytes, saved.bytes, now.size) == 0;
+    if (cmlp_saved_size(net) != saved.size) return false;
+    void *now = malloc(saved.size);
+    cmlp_save_bytes(net, now);
+    const bool same = memcmp(now, saved.bytes, saved.size) == 0;
+    return free(now), same;
 }
 
 /* Not instrumented, as the fuzzer would spend its time here. */

@@ -30,7 +30,7 @@ static void part(twins t) { cmlp_destroy(t.net), cmlp_destroy(t.twin); }
 
 static void test_values_that_are_not_finite(twins t) {
     const cmlp_status statuses[] = {CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE};
-    for (size_t i = 0; i < 6; i++) {
+    for (size_t i = t.config.missing; i < 6; i++) {
         cmlp_data data = random_data(&t.config, ROWS, 0.5);
         data.weights = random_matrix(ROWS, 1, 1);
         const cmlp_matrix *spoilt = i % 3 == 0 ? &data.x : i % 3 == 1 ? &data.y : &data.weights;
@@ -53,6 +53,34 @@ static void test_divergence(twins t, size_t rows, bool sparse) {
     if (sparse) data.x = as_sparse(data.x);
     void *out = reals(rows * outputs_of(&t.config));
     EXPECT(CMLP_DIVERGED, cmlp_train(t.net, NULL, &data, rows, out, NULL));
+    check_alike(t);
+}
+
+/* The first rows are the ones that scalers take in beforehand. */
+static void test_diverging_at_once(size_t index) {
+    const cmlp_config config = scenario(index);
+    twins t = {config, create(&config), create(&config)};
+    cmlp_data data = random_data(&config, ROWS, 0.5);
+    data.weights = random_matrix(ROWS, 1, 1);
+    for (size_t i = 0; i < ROWS; i++)
+        set(data.weights.values, i, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);
+    EXPECT(CMLP_DIVERGED, cmlp_train(t.net, NULL, &data, ROWS, NULL, NULL));
+    CHECK(matches(t.net, snapshot_of(t.twin)));
+    EXPECT(CMLP_DIVERGED, cmlp_fit_epoch(t.net, NULL, &data, ROWS, false, NULL));
+    check_alike(t);
+    part(t);
+}
+
+/* The steps before the one that fails stand, although the call had looked ahead past it. */
+static void test_diverging_midway(twins t) {
+    enum { STEPS = 30, GOOD = 21 };
+    cmlp_data data = random_data(&t.config, STEPS, 0.5);
+    data.weights = random_matrix(STEPS, 1, 1);
+    set(data.weights.values, GOOD, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);
+    EXPECT(CMLP_DIVERGED, cmlp_train(t.net, NULL, &data, 1, NULL, NULL));
+    CHECK(cmlp_last_fault(t.net, NULL).row == GOOD);
+    data = rows_of(data, 0, GOOD);
+    OK(cmlp_train(t.twin, NULL, &data, 1, NULL, NULL));
     check_alike(t);
 }
 
@@ -91,7 +119,7 @@ static void test_malformed_sparse(twins t) {
 }
 
 static void test_failing_optimizer(void) {
-    twins t = twins_of(6);
+    twins t = twins_of(EXTENDED);
     OK(cmlp_set_learning_rate(t.net, 0.02));
     OK(cmlp_set_learning_rate(t.twin, 0.02));
     cmlp_data data = random_data(&t.config, 1, 1);
@@ -103,7 +131,7 @@ static void test_failing_optimizer(void) {
 }
 
 static void test_bad_arguments(void) {
-    twins t = twins_of(3);
+    twins t = twins_of(STANDARDISED);
     cmlp_data data = random_data(&t.config, ROWS, 1), bad = data;
     EXPECT(CMLP_BAD_ARGUMENT, cmlp_train(t.net, NULL, &data, 0, NULL, NULL));
     EXPECT(CMLP_BAD_ARGUMENT, cmlp_step(t.net, NULL, data.y.values, NULL));
@@ -122,7 +150,7 @@ static void test_bad_arguments(void) {
 
 /* A program that rounds upwards and keeps subnormals gets the same model, and keeps its mode. */
 static void test_floating_point_mode(void) {
-    twins t = twins_of(1);
+    twins t = twins_of(NESTEROV);
     cmlp_data data = random_data(&t.config, ROWS, 0.5);
     OK(cmlp_train(t.twin, NULL, &data, 1, NULL, NULL));
     fesetround(FE_UPWARD);
@@ -138,7 +166,9 @@ static void test_floating_point_mode(void) {
 
 void test_failures(void) {
     for (size_t index = 0; index < SCENARIOS; index++, clear_up()) {
+        test_diverging_at_once(index);
         twins t = twins_of(index);
+        test_diverging_midway(t);
         test_values_that_are_not_finite(t);
         test_divergence(t, 1, false);
         test_divergence(t, ROWS, false);
@@ -148,7 +178,8 @@ void test_failures(void) {
             test_divergence(t, ROWS, true);
             test_malformed_sparse(t);
         }
-        if (index == 0 || index == 3) test_interrupted_batch(t);
+        if (index == LAGGING || index == STANDARDISED || index == DEFAULTS)
+            test_interrupted_batch(t);
         part(t);
     }
     test_failing_optimizer();

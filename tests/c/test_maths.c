@@ -14,11 +14,6 @@ typedef struct {
     bool sparse;
 } trial;
 
-static cmlp_data in_form(cmlp_data data, trial t) {
-    if (t.sparse) data.x = as_sparse(data.x);
-    return data;
-}
-
 static double train_reference(reference *r, cmlp_data data, size_t batch, double *out) {
     double loss = 0;
     for (size_t first = 0, rows = data.x.rows; first < rows; first += batch) {
@@ -31,7 +26,7 @@ static double train_reference(reference *r, cmlp_data data, size_t batch, double
 
 static void compare_reading(const cmlp_network *net, reference *r, cmlp_data dense, trial t) {
     const size_t rows = dense.x.rows, inputs = dense.x.columns, outputs = dense.y.columns;
-    const cmlp_data data = in_form(dense, t);
+    const cmlp_data data = in_sparse_rows(dense, t.sparse);
     double *wanted = temporary(rows * outputs * sizeof *wanted), loss;
     void *out = reals(rows * outputs), *gradient = reals(r->count), *slopes = reals(rows * inputs);
     OK(cmlp_evaluate(net, NULL, &data, &loss, gradient));
@@ -44,6 +39,38 @@ static void compare_reading(const cmlp_network *net, reference *r, cmlp_data den
     OK(cmlp_input_gradient(net, NULL, &data.x, outputs - 1, slopes));
     check_close(slopes, reference_input_gradient(r, &dense.x, 0, outputs - 1), inputs);
     CHECK(isfinite(largest_magnitude(slopes, rows * inputs)));
+}
+
+static void compare_row_losses(const cmlp_network *net, reference *r, cmlp_data dense, trial t) {
+    const cmlp_data data = in_sparse_rows(dense, t.sparse);
+    double *wanted = temporary(t.rows * sizeof *wanted);
+    void *losses = reals(t.rows);
+    for (size_t row = 0; row < t.rows; row++) {
+        const cmlp_data one = rows_of(dense, row, 1);
+        wanted[row] = reference_evaluate(r, &one, NULL);
+    }
+    OK(cmlp_row_losses(net, NULL, &data, losses));
+    check_close(losses, wanted, t.rows);
+}
+
+/* The targets stand in for the gradients of a user's loss. */
+static void compare_backward(cmlp_network *net, reference *r, cmlp_data dense, trial t) {
+    const size_t rows = t.batch, n = dense.x.columns;
+    const cmlp_data data = rows_of((cmlp_data){.x = dense.x, .y = dense.y}, 0, rows),
+                    given = in_sparse_rows(data, t.sparse);
+    double *wanted = temporary(rows * n * sizeof *wanted);
+    memset(r->gradient, 0, r->count * sizeof *r->gradient);
+    for (size_t row = 0; row < rows; row++)
+        memcpy(wanted + row * n, reference_backpropagate(r, &data, row), n * sizeof *wanted);
+    for (size_t i = 0; i < r->count; i++) r->gradient[i] /= (double)rows;
+    reference_update(r);
+
+    void *slopes = reals(rows * n);
+    OK(cmlp_backpropagate(net, NULL, &given, slopes));
+    check_close(slopes, wanted, rows * n);
+    OK(cmlp_backward(net, NULL, &given, slopes = t.sparse ? NULL : reals(rows * n)));
+    if (slopes) check_close(slopes, wanted, rows * n);
+    check_close(parameters_of(net), r->parameters, r->count);
 }
 
 /* Rounding may put a unit on either side of a kink, so data that come near one are drawn anew. */
@@ -67,7 +94,7 @@ static void compare(cmlp_config config, trial t) {
     const size_t results = t.rows * outputs_of(&config);
     double *wanted = temporary(results * sizeof *wanted), loss;
     void *out = reals(results);
-    const cmlp_data dense = smooth_data(net, t, wanted), data = in_form(dense, t);
+    const cmlp_data dense = smooth_data(net, t, wanted), data = in_sparse_rows(dense, t.sparse);
     reference r = reference_of(net);
 
     OK(cmlp_train(net, NULL, &data, t.batch, out, &loss));
@@ -79,6 +106,8 @@ static void compare(cmlp_config config, trial t) {
         check_close(out, r.slots[slot], r.count);
     }
     compare_reading(net, &r, dense, t);
+    compare_row_losses(net, &r, dense, t);
+    compare_backward(net, &r, dense, t);
     cmlp_destroy(net);
     clear_up();
 }
@@ -90,8 +119,8 @@ static void test_sizes(void) {
     for (size_t i = 0; i < 3 * COUNT(sizes); i++) {
         size_t shape[] = {3, 5, 2};
         shape[i % 3] = sizes[i / 3];
-        const cmlp_layer layers[] = {{shape[1], "relu", 0},
-                                     {shape[2], shape[2] > 1 ? "softmax" : "sigmoid", 0}};
+        const cmlp_layer layers[] = {DENSE(shape[1], "relu"),
+                                     DENSE(shape[2], shape[2] > 1 ? "softmax" : "sigmoid")};
         describe("sizes %zu-%zu-%zu", shape[0], shape[1], shape[2]);
         compare(test_config(shape[0], layers, 2), (trial){.rows = 4, .batch = 1});
         compare(test_config(shape[0], layers, 2), (trial){.rows = 8, .batch = 7, .sparse = i % 2});
@@ -100,7 +129,7 @@ static void test_sizes(void) {
 
 static void test_batch_sizes(void) {
     static const size_t batches[] = {2, 3, 4, 5, 6, 7, 11, 12, 13, 47, 48, 49, 255, 256, 257, 513};
-    const cmlp_layer layers[] = {{9, "tanh", 0}, {2, "linear", 0}};
+    const cmlp_layer layers[] = {DENSE(9, "tanh"), DENSE(2, "linear")};
     for (size_t i = 0; i < 2 * COUNT(batches); i++) {
         trial t = {.rows = batches[i / 2] + 1, .batch = batches[i / 2], .sparse = i % 2};
         describe("batch %zu, sparse %d", t.batch, t.sparse);
@@ -114,8 +143,8 @@ static void test_skipping_zeros(void) {
         size_t inputs, units, batch;
     } shapes[] = {{63, 96, 12}, {64, 129, 13}, {129, 97, 64}, {5, 113, 65}, {3, 225, 129}};
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        const cmlp_layer layers[] = {
-            {shapes[i].units, "relu", 0}, {i < 2 ? 97 : 3, "relu", 0}, {2, "linear", 0}};
+        const cmlp_layer layers[] = {DENSE(shapes[i].units, "relu"), DENSE(i < 2 ? 97 : 3, "relu"),
+                                     DENSE(2, "linear")};
         describe("skipping zeros, shape %zu", i);
         compare(test_config(shapes[i].inputs, layers, COUNT(layers)),
                 (trial){.rows = shapes[i].batch, .batch = shapes[i].batch});
@@ -129,7 +158,7 @@ static void test_activations_and_losses(void) {
         for (size_t l = 0; !l || cmlp_builtin_loss(l - 1); l++) {
             const char *name = a ? cmlp_builtin_activation(a - 1, NULL) : "softsign";
             bool joint = strcmp(name, "softmax") == 0, last = joint || strcmp(name, "exp") == 0;
-            const cmlp_layer layers[] = {{19, last ? "tanh" : name, 0}, {3, name, 0}};
+            const cmlp_layer layers[] = {DENSE(19, last ? "tanh" : name), DENSE(3, name)};
             cmlp_config config = test_config(4, layers, 2);
             config.loss = l ? cmlp_builtin_loss(l - 1) : "quartic";
             describe("%s with %s", name, config.loss);
@@ -142,14 +171,19 @@ static void test_activations_and_losses(void) {
     CHECK(compared >= 40);
 }
 
+enum { OPTIMIZERS = 5 };
+
+static void choose_optimizer(cmlp_config *config, size_t kind) {
+    config->optimizer = kind < 3 ? "sgd" : kind == 3 ? "adam" : "heavy_ball";
+    config->momentum = kind == 1 ? 0 : 0.9;
+    config->nesterov = kind == 2;
+}
+
 static void test_optimizers(void) {
-    const cmlp_layer layers[] = {{10, "relu", 0}, {97, "relu", 0}, {2, "linear", 0}};
-    for (size_t i = 0; i < 5 * 16; i++) {
+    const cmlp_layer layers[] = {DENSE(10, "relu"), DENSE(97, "relu"), DENSE(2, "linear")};
+    for (size_t i = 0; i < OPTIMIZERS * 16; i++) {
         cmlp_config config = test_config(6, layers, 3);
-        const size_t kind = i / 16;
-        config.optimizer = kind < 3 ? "sgd" : kind == 3 ? "adam" : "heavy_ball";
-        config.momentum = kind == 1 ? 0 : 0.9;
-        config.nesterov = kind == 2;
+        choose_optimizer(&config, i / 16);
         config.weight_decay = i & 1 ? 0.1 : 0;
         config.clip_norm = i & 2 ? 0.3 : 0;
         describe("optimizer case %zu", i);
@@ -158,11 +192,81 @@ static void test_optimizers(void) {
     }
 }
 
+static const struct {
+    size_t height, width, channels;
+    cmlp_layer layers[REFERENCE_DEPTH - 1];
+} stacks[] = {
+    {5, 4, 1, {CONV(3, "relu", {3, 3})}},
+    {7, 8, 3, {CONV(5, "tanh", {3, 2}, .stride = {2, 3}), CONV(17, "tanh", {1, 2})}},
+    {4,
+     5,
+     2,
+     {CONV(7, "tanh", {2, 4}, .same_padding = true),
+      CONV(1, "tanh", {4, 2}, .same_padding = true)}},
+    {2, 3, 1, {CONV(2, "tanh", {1, 1}), CONV(3, "tanh", {5, 7}, .same_padding = true)}},
+    {7, 5, 1, {CONV(19, "relu", {3, 3}, .same_padding = true), MAX_POOL(2, 2), DENSE(9, "relu")}},
+    {5, 7, 3, {MAX_POOL(2, 3), CONV(4, "tanh", {1, 1}), AVERAGE_POOL(2, 1)}},
+    {7, 3, 17, {AVERAGE_POOL(3, 2), MAX_POOL(1, 1)}},
+    {23, 1, 2, {CONV(16, "silu", {5, 1}, .stride = {2, 1}), AVERAGE_POOL(3, 1)}},
+    {3, 2, 33, {CONV(97, "relu", {2, 1}), CONV(2, "softsign", {1, 2})}},
+    {1, 1, 6, {DENSE(9, "relu"), MIX(0), DENSE(97, "relu"), MIX(5)}},
+    {1, 1, 5, {MIX(19), {.kind = "reverse", .activation = "tanh"}}},
+    {3, 4, 3, {CONV(5, "tanh", {2, 2}), MIX(0), MAX_POOL(2, 2)}},
+};
+
+/* Convolutions, pools and a user's layers, under a dense output layer. */
+static void test_other_layers(void) {
+    for (size_t i = 0; i < COUNT(stacks) * OPTIMIZERS * 2; i++) {
+        const size_t k = i / OPTIMIZERS / 2, height = stacks[k].height, width = stacks[k].width;
+        cmlp_layer layers[REFERENCE_DEPTH];
+        size_t count = 0;
+        for (; stacks[k].layers[count].kind || stacks[k].layers[count].units; count++)
+            layers[count] = stacks[k].layers[count];
+        layers[count++] = (cmlp_layer)DENSE(3, i % 3 ? "softmax" : "linear");
+        cmlp_config config = test_config(height * width * stacks[k].channels, layers, count);
+        config.height = height, config.width = width;
+        choose_optimizer(&config, i % OPTIMIZERS);
+        config.weight_decay = i % 3 ? 0 : 0.1;
+        config.clip_norm = i % 4 == 1 ? 0.3 : 0;
+        describe("stack %zu, case %zu", k, i);
+        compare(config,
+                (trial){.rows = i % 2 ? 6 : 3, .batch = i % 2 ? 5 : 1, .frozen = i % 7 / 6});
+    }
+}
+
+/* More rows than go through the layers at once. */
+static void test_a_large_batch_of_images(void) {
+    const cmlp_layer layers[] = {CONV(3, "tanh", {2, 2}), MIX(0), AVERAGE_POOL(2, 1),
+                                 DENSE(2, "linear")};
+    cmlp_config config = test_config(9, layers, COUNT(layers));
+    config.height = config.width = 3;
+    describe("a large batch of images");
+    compare(config, (trial){.rows = 301, .batch = 300});
+}
+
+/* A kernel that covers the image is a dense layer. This holds adaptive SGD on stored gradients to
+ * adaptive SGD on outer products. */
+static void test_a_kernel_as_large_as_the_image(void) {
+    const cmlp_layer shared[] = {CONV(7, "tanh", {3, 2}), DENSE(2, "linear")},
+                     dense[] = {DENSE(7, "tanh"), DENSE(2, "linear")};
+    for (size_t batch = 1; batch < 5; batch += 3) {
+        cmlp_config image = test_config(18, shared, 2), flat = test_config(18, dense, 2);
+        image.height = 3, image.width = 2;
+        describe("a kernel as large as the image, batch %zu", batch);
+        cmlp_network *a = create(&image), *b = create(&flat);
+        const cmlp_data data = random_data(&flat, 12, 1);
+        OK(cmlp_train(a, NULL, &data, batch, NULL, NULL));
+        OK(cmlp_train(b, NULL, &data, batch, NULL, NULL));
+        check_alike_reals(parameters_of(a), parameters_of(b), cmlp_get_info(b).parameters);
+        cmlp_destroy(a), cmlp_destroy(b);
+    }
+}
+
 /* Enough online steps that a large first layer defers its updates, and that the layers above it,
  * one narrow and one lazy, step in the same sweep as their deltas pass. */
 static void test_long_online_runs(void) {
-    const cmlp_layer layers[] = {
-        {67, "tanh", 0}, {5, "relu", 0}, {97, "tanh", 0}, {2, "softmax", 0}};
+    const cmlp_layer layers[] = {DENSE(67, "tanh"), DENSE(5, "relu"), DENSE(97, "tanh"),
+                                 DENSE(2, "softmax")};
     for (size_t i = 0; i < 4; i++) {
         cmlp_config config = test_config(97, layers, COUNT(layers));
         config.momentum = i == 1 ? 0 : 0.9;
@@ -175,13 +279,13 @@ static void test_long_online_runs(void) {
 
 /* Inputs so rare that their rows miss hundreds of steps. */
 static void test_long_lags(void) {
-    const cmlp_layer layers[] = {{2, "linear", 0}};
+    const cmlp_layer layers[] = {DENSE(2, "linear")};
     cmlp_config config = test_config(100, layers, 1);
     config.learning_rate = config.weight_decay = 0.01;
     describe("long lags");
     cmlp_network *net = create(&config);
     reference r = reference_of(net);
-    cmlp_data dense = random_data(&config, 600, 0.005), data = in_form(dense, (trial){.sparse = 1});
+    cmlp_data dense = random_data(&config, 600, 0.005), data = in_sparse_rows(dense, true);
     OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
     train_reference(&r, dense, 1, temporary(600 * 2 * sizeof(double)));
     check_close(parameters_of(net), r.parameters, r.count);
@@ -191,7 +295,7 @@ static void test_long_lags(void) {
 /* Bytes in reverse order of rows and columns, class indices and a subset, against plain reals. */
 static void test_data_layouts(void) {
     enum { ROWS = 5, INPUTS = 7, CLASSES = 3 };
-    cmlp_config config = scenario(0);
+    cmlp_config config = scenario(LAGGING);
     uint8_t *bytes = temporary(ROWS * INPUTS);
     int64_t *labels = temporary(ROWS * sizeof *labels), *order = temporary(ROWS * sizeof *order);
     cmlp_data plain = random_data(&config, ROWS, 1);
@@ -219,7 +323,7 @@ static void test_data_layouts(void) {
 static void test_scalers(void) {
     enum { ROWS = 50, INPUTS = 17 };
     for (cmlp_scale kind = CMLP_SCALE_MINMAX; kind <= CMLP_SCALE_STANDARD; kind++) {
-        cmlp_config config = test_config(INPUTS, &(cmlp_layer){1, "linear", 0}, 1);
+        cmlp_config config = test_config(INPUTS, &(cmlp_layer)DENSE(1, "linear"), 1);
         config.scale = kind;
         describe("scaler %d", kind);
         cmlp_network *net = create(&config);
@@ -249,6 +353,9 @@ void test_maths(void) {
     test_skipping_zeros();
     test_activations_and_losses();
     test_optimizers();
+    test_other_layers();
+    test_a_large_batch_of_images();
+    test_a_kernel_as_large_as_the_image();
     test_long_online_runs();
     test_long_lags();
     test_data_layouts();

@@ -1,7 +1,7 @@
 /* Any allocation may fail, a step makes none, and a network may grow under its workspaces. */
 #include "support.h"
 
-enum { ROWS = 9, CALLS = 12 };
+enum { ROWS = 9, CALLS = 18 };
 
 /* Call number `index` of a life that needs every kind of memory. */
 static cmlp_status live(cmlp_network *net, size_t index) {
@@ -17,11 +17,19 @@ static cmlp_status live(cmlp_network *net, size_t index) {
     case 3: return cmlp_predict(net, NULL, &data.x, out);
     case 4: return cmlp_evaluate(net, NULL, &data, NULL, reals(cmlp_get_info(net).parameters));
     case 5:
-    case 9: return cmlp_grow(net, 20, 20);
+    case 9: return cmlp_grow(net, config->height ? 0 : 20, 20);
     case 6: return cmlp_train(net, NULL, &data, data.x.rows, NULL, NULL);
     case 7: return cmlp_train(net, NULL, &data, 4, NULL, NULL);
     case 8: return cmlp_restore(net, snapshot_of(net).bytes, cmlp_saved_size(net));
     case 10: return cmlp_input_gradient(net, NULL, &data.x, 0, out);
+    case 11: return cmlp_backward(net, NULL, &data, out);
+    case 12: return cmlp_row_losses(net, NULL, &data, out);
+    case 13: return cmlp_set_feature_names(net, "a\0b", 3);
+    case 14: return cmlp_set_parameters(net, parameters_of(net));
+    case 15: return cmlp_fit_scalers(net, NULL, &data);
+    case 16:
+        return cmlp_set_learning_rate(net, strcmp(config->optimizer, "sgd") ? 0.002
+                                                                            : CMLP_AUTOMATIC_RATE);
     default: return cmlp_step(net, data.x.values, data.y.values, NULL);
     }
 }
@@ -91,7 +99,7 @@ static void test_no_allocation_per_step(size_t index) {
 
 static void test_workspace_failing(void) {
     ledger books = {0};
-    cmlp_config config = scenario(0);
+    cmlp_config config = scenario(LAGGING);
     config.host = test_host(&books);
     cmlp_network *net = create(&config);
     cmlp_workspace *workspace;
@@ -101,7 +109,8 @@ static void test_workspace_failing(void) {
     CHECK(!books.blocks);
 }
 
-/* A network that grows in place, with used scratch memory, keeps up with one reloaded each time. */
+/* A network that grows in place, with used scratch memory, keeps up with one reloaded each time.
+ * Its output layer outgrows the layout for few units, and large ones look ahead. */
 static void test_growing(size_t index) {
     cmlp_config config = scenario(index);
     cmlp_network *net = create_trained(&config), *reloaded;
@@ -109,12 +118,13 @@ static void test_growing(size_t index) {
     OK(cmlp_create_workspace(net, &workspace));
     for (size_t round = 0; round < 12; round++) {
         describe("scenario %zu, growth %zu", index, round);
-        OK(cmlp_grow(net, round % 3 * 2, round % 2 * 3));
+        OK(cmlp_grow(net, config.height ? 0 : round % 3 * 7, round % 2 * 7));
         snapshot saved = snapshot_of(net);
         OK(cmlp_load_bytes(saved.bytes, saved.size, &config.host, &reloaded, NULL));
-        cmlp_data data = random_data(cmlp_get_config(net), 3, 0.5);
-        OK(cmlp_train(net, workspace, &data, 2, NULL, NULL));
-        OK(cmlp_train(reloaded, NULL, &data, 2, NULL, NULL));
+        cmlp_data data = random_data(cmlp_get_config(net), 7, 0.5);
+        const size_t batch = round % 4 ? 1 : 2;
+        OK(cmlp_train(net, workspace, &data, batch, NULL, NULL));
+        OK(cmlp_train(reloaded, NULL, &data, batch, NULL, NULL));
         CHECK(matches(net, snapshot_of(reloaded)));
         cmlp_destroy(reloaded);
     }
@@ -122,18 +132,51 @@ static void test_growing(size_t index) {
     cmlp_destroy(net);
 }
 
+static void test_growing_keeps_the_predictions(void) {
+    const cmlp_config config = scenario(DEFAULTS);
+    cmlp_network *net = create_trained(&config);
+    const cmlp_matrix x = random_data(&config, 1, 1).x;
+    const void *before = predictions_of(net, x);
+    void *wider = memcpy(temporary(64 * sizeof(double)), x.values, (size_t)x.row_stride);
+    for (size_t more = 1; more < 40; more++) {
+        OK(cmlp_grow(net, 1, 1));
+        const void *now = predictions_of(net, cmlp_dense(wider, dtype, 1, config.inputs + more));
+        for (size_t j = 0; j < outputs_of(&config); j++)
+            CHECK(fabs(get(now, j) / get(before, j) - 1) < 1e-4);
+    }
+    cmlp_destroy(net);
+}
+
+/* An arena never gets memory back, so going back to a saved model may take none. */
+static void test_restoring_takes_no_memory(size_t index) {
+    ledger books = {0};
+    cmlp_config config = scenario(index);
+    config.host = test_host(&books);
+    cmlp_network *fresh = create(&config), *net = create_trained(&config);
+    const snapshot models[] = {snapshot_of(fresh), snapshot_of(net)};
+    const cmlp_data data = random_data(&config, ROWS, 0.5);
+    OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
+    for (size_t round = 0, calls = 0; round < 6; round++) {
+        if (round <= 2) calls = books.calls; /* the first steps of each model may need scratch */
+        OK(cmlp_restore(net, models[round % 2].bytes, models[round % 2].size));
+        CHECK(books.calls == calls && matches(net, models[round % 2]));
+        OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
+    }
+    cmlp_destroy(fresh), cmlp_destroy(net);
+}
+
 static void test_sizes_past_the_limits(void) {
     const size_t most = CMLP_MAX_UNITS,
                  shapes[][2] = {{most + 1, 1},      {1, most + 1},        {most, 8},
                                 {1 << 16, 1 << 16}, {SIZE_MAX, SIZE_MAX}, {1, SIZE_MAX / 2 + 1}};
     ledger books = {0};
-    cmlp_config config = scenario(7);
+    cmlp_config config = scenario(LOGISTIC);
     config.host = test_host(&books);
     cmlp_network *net = create(&config), *refused;
     for (size_t i = 0; i < COUNT(shapes); i++) {
         describe("limits, shape %zu", i);
         config.inputs = shapes[i][0];
-        config.layers = &(cmlp_layer){shapes[i][1], "linear", 0};
+        config.layers = &(cmlp_layer)DENSE(shapes[i][1], "linear");
         EXPECT(CMLP_TOO_LARGE, cmlp_create(&config, &refused));
         EXPECT(CMLP_TOO_LARGE, cmlp_grow(net, shapes[i][0], shapes[i][1]));
     }
@@ -146,7 +189,9 @@ void test_memory(void) {
         test_each_allocation_failing(index);
         test_no_allocation_per_step(index);
         test_growing(index);
+        test_restoring_takes_no_memory(index);
     }
+    test_growing_keeps_the_predictions();
     test_workspace_failing();
     test_sizes_past_the_limits();
 }

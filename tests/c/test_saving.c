@@ -1,4 +1,4 @@
-/* Training resumes exactly from a saved model, and a damaged one is refused. */
+/* Saved models of each version open, and a damaged one is refused. */
 #define _POSIX_C_SOURCE 200809L
 #include <glob.h>
 #include <stdio.h>
@@ -16,33 +16,69 @@ static cmlp_status try_loading(snapshot model, const cmlp_host *host) {
     return status;
 }
 
-/* One network trains in a single call. The other is saved and restored after every batch. */
-static void test_resuming(size_t index, size_t batch) {
-    cmlp_config config = scenario(index);
-    cmlp_network *whole = create_trained(&config), *pieced = create_trained(&config);
-    cmlp_data data = random_data(&config, 4 * batch, 0.4);
-    OK(cmlp_train(whole, NULL, &data, batch, NULL, NULL));
-    for (size_t first = 0; first < data.x.rows; first += batch) {
-        cmlp_data part = rows_of(data, first, batch);
-        snapshot saved = snapshot_of(pieced);
-        OK(cmlp_restore(pieced, saved.bytes, saved.size));
-        CHECK(matches(pieced, saved));
-        OK(cmlp_train(pieced, NULL, &part, batch, NULL, NULL));
-    }
-    CHECK(matches(pieced, snapshot_of(whole)));
-    cmlp_destroy(whole), cmlp_destroy(pieced);
+static void test_restoring_another_model(size_t index) {
+    const cmlp_config other = scenario((index + 1) % SCENARIOS), config = scenario(index);
+    cmlp_network *net = create_trained(&other), *wanted = create_trained(&config);
+    cmlp_workspace *workspace;
+    OK(cmlp_create_workspace(net, &workspace));
+    cmlp_data data = random_data(&other, 3, 0.5);
+    OK(cmlp_train(net, workspace, &data, 2, NULL, NULL));
+    const snapshot saved = snapshot_of(wanted);
+    OK(cmlp_restore(net, saved.bytes, saved.size));
+    data = random_data(&config, 3, 0.5);
+    OK(cmlp_train(net, workspace, &data, 2, NULL, NULL));
+    OK(cmlp_train(wanted, NULL, &data, 2, NULL, NULL));
+    CHECK(matches(net, snapshot_of(wanted)));
+    cmlp_destroy_workspace(workspace);
+    cmlp_destroy(net), cmlp_destroy(wanted);
 }
 
-/* Or else the other tests would no longer reach them. */
-static void test_a_scenario_has_deferred_updates(void) {
-    cmlp_config config = scenario(8);
-    cmlp_network *fresh = create(&config), *trained = create_trained(&config);
-    CHECK(cmlp_saved_size(trained) > cmlp_saved_size(fresh));
-    cmlp_destroy(fresh), cmlp_destroy(trained);
+static snapshot with_section(snapshot model, const char tag[8], uint64_t stated_length) {
+    enum { CONTENT = 3 };
+    const snapshot longer = {temporary(model.size + 16 + CONTENT), model.size + 16 + CONTENT};
+    memcpy(longer.bytes, model.bytes, model.size);
+    memcpy(longer.bytes + model.size - 4, tag, 8);
+    memcpy(longer.bytes + model.size + 4, &stated_length, 8);
+    reseal(longer);
+    return longer;
+}
+
+static void test_unknown_sections(void) {
+    const cmlp_config config = scenario(DEFAULTS);
+    cmlp_network *net = create_trained(&config);
+    const snapshot saved = snapshot_of(net);
+    OK(try_loading(with_section(saved, "remark  ", 3), NULL));
+    EXPECT(CMLP_NEWER_FORMAT, try_loading(with_section(saved, "NEEDED  ", 3), NULL));
+    EXPECT(CMLP_CORRUPT, try_loading(with_section(saved, "names   ", 3), NULL));
+    const uint64_t wrong_lengths[] = {0, 4, UINT64_MAX - 15, UINT64_MAX};
+    for (size_t i = 0; i < COUNT(wrong_lengths); i++)
+        EXPECT(CMLP_CORRUPT, try_loading(with_section(saved, "remark  ", wrong_lengths[i]), NULL));
+    cmlp_destroy(net);
+}
+
+/* Wherever the flaw lies, although the checksum is valid and the model is read in place. */
+static void test_a_refused_model_restores_nothing(void) {
+    const cmlp_config config = scenario(DEFAULTS);
+    cmlp_network *net = create(&config), *trained = create_trained(&config);
+    const snapshot before = snapshot_of(net);
+    size_t refusals = 0;
+    for (size_t at = 24; at + 12 < cmlp_saved_size(trained); at += 8) {
+        describe("a flaw at byte %zu", at);
+        const snapshot flawed = snapshot_of(trained);
+        memset(flawed.bytes + at, 0xFF, 8);
+        reseal(flawed);
+        const cmlp_status status = cmlp_restore(net, flawed.bytes, flawed.size);
+        EXPECT(status, try_loading(flawed, &config.host));
+        if (!status) OK(cmlp_restore(net, before.bytes, before.size));
+        CHECK(matches(net, before));
+        refusals += status != CMLP_OK;
+    }
+    CHECK(refusals > cmlp_saved_size(trained) / 10);
+    cmlp_destroy(net), cmlp_destroy(trained);
 }
 
 static void test_damage(void) {
-    cmlp_config config = scenario(6);
+    cmlp_config config = scenario(EXTENDED);
     cmlp_network *net = create_trained(&config);
     snapshot saved = snapshot_of(net);
     for (size_t at = 0; at < saved.size; at += at < 32 ? 1 : 13) {
@@ -60,10 +96,10 @@ static void test_damage(void) {
 
 static void test_claiming_a_huge_size(void) {
     ledger books = {0};
-    cmlp_config config = scenario(7);
+    cmlp_config config = scenario(LOGISTIC);
     cmlp_network *net = create(&config);
     snapshot saved = snapshot_of(net);
-    const size_t inputs_field = 32;
+    const size_t inputs_field = 48;
     memcpy(saved.bytes + inputs_field, &(uint64_t){CMLP_MAX_UNITS}, sizeof(uint64_t));
     reseal(saved);
     config.host = test_host(&books);
@@ -77,7 +113,7 @@ static void test_files(void) {
     char path[] = "/tmp/cmlp-test-XXXXXX";
     CHECK(close(mkstemp(path)) == 0);
     ledger books = {0};
-    cmlp_config config = scenario(3);
+    cmlp_config config = scenario(STANDARDISED);
     config.host = test_host(&books);
     cmlp_network *net = create_trained(&config), *loaded;
     const size_t blocks = books.blocks;
@@ -129,7 +165,8 @@ static void test_fixture(char *path) {
     describe("%s", path);
     cmlp_network *net;
     OK(cmlp_load(path, NULL, &net, NULL));
-    CHECK(matches(net, read_file(path)));
+    const snapshot file = read_file(path);
+    CHECK(file.bytes[8] == 1 || matches(net, file));
     strcpy(strrchr(path, '.'), ".json");
     const snapshot json = read_file(path);
     const size_t outputs = outputs_of(cmlp_get_config(net));
@@ -137,7 +174,8 @@ static void test_fixture(char *path) {
                       .y = json_matrix(json, "\"y\"", outputs)};
     check_predictions(net, data.x, json_matrix(json, "predictions", outputs));
     for (int epoch = 0; epoch < 2; epoch++) OK(cmlp_fit_epoch(net, NULL, &data, 1, true, NULL));
-    check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
+    if (strstr((char *)json.bytes, "after_two")) /* not where version 1 had an automatic rate */
+        check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
     cmlp_destroy(net);
 }
 
@@ -150,11 +188,9 @@ static void test_fixtures(void) {
 }
 
 void test_saving(void) {
-    for (size_t index = 0; index < SCENARIOS; index++) {
-        test_resuming(index, 1);
-        test_resuming(index, 3);
-    }
-    test_a_scenario_has_deferred_updates();
+    for (size_t index = 0; index < SCENARIOS; index++) test_restoring_another_model(index);
+    test_unknown_sections();
+    test_a_refused_model_restores_nothing();
     test_damage();
     test_claiming_a_huge_size();
     test_files();

@@ -34,18 +34,42 @@ static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, siz
     return result;
 }
 
-static void test_own_threads(bool sparse, size_t threads) {
-    const cmlp_layer layers[] = {{270, "relu", 0.1}, {135, "tanh", 0}, {OUTPUTS, "softmax", 0}};
-    cmlp_config config = test_config(INPUTS, layers, COUNT(layers));
-    cmlp_data data = random_data(&config, ROWS, 0.3);
-    if (sparse) data.x = as_sparse(data.x);
-    describe("%zu of the library's threads, sparse %d", threads, sparse);
-    /* In the sparse case the second call's team cannot be allocated, and the caller works alone. */
-    outcome alone = work_with(1, config, data, 0), team = work_with(threads, config, data, sparse);
+static void check_threads_change_nothing(cmlp_config config, cmlp_data data, size_t threads,
+                                         size_t failing_call) {
+    const outcome alone = work_with(1, config, data, 0),
+                  team = work_with(threads, config, data, failing_call);
     CHECK(team.allocations > alone.allocations);
     CHECK(same_reals(alone.weights, team.weights, alone.parameters));
     CHECK(same_reals(alone.predictions, team.predictions, ROWS * OUTPUTS));
     CHECK(alone.loss == team.loss);
+}
+
+/* Three workers take plain SGD, and four the defaults. In the sparse case the second call's team
+ * cannot be allocated, and the caller works alone. */
+static void test_own_threads(bool sparse, size_t threads) {
+    const cmlp_layer layers[] = {{.units = 270, .activation = "relu", .dropout = 0.1},
+                                 DENSE(135, "tanh"),
+                                 DENSE(OUTPUTS, "softmax")};
+    cmlp_config config =
+        (threads == 3 ? test_config : default_config)(INPUTS, layers, COUNT(layers));
+    if (threads == 3) config.learning_rate = 0.01;
+    config.bfloat16 = threads == 4 && dtype == CMLP_FLOAT32;
+    describe("%zu of the library's threads, sparse %d", threads, sparse);
+    const cmlp_data data = in_sparse_rows(random_data(&config, ROWS, 0.3), sparse);
+    check_threads_change_nothing(config, data, threads, sparse);
+}
+
+/* Odd numbers of rows, positions and channels, so that no two workers' shares are alike. */
+static void test_own_threads_on_images(const char *optimizer, double rate) {
+    const cmlp_layer layers[] = {CONV(19, "relu", {2, 3}, .same_padding = true), MAX_POOL(2, 2),
+                                 CONV(5, "tanh", {2, 1}), AVERAGE_POOL(1, 2),
+                                 DENSE(OUTPUTS, "softmax")};
+    cmlp_config config = default_config(5 * 4 * 3, layers, COUNT(layers));
+    config.height = 5, config.width = 4;
+    config.optimizer = optimizer, config.learning_rate = rate;
+    if (rate > 0) config.scale = CMLP_SCALE_STANDARD;
+    describe("the library's threads on images, %s at %g", optimizer, rate);
+    check_threads_change_nothing(config, random_data(&config, ROWS, 0.7), 3, 0);
 }
 
 typedef struct {
@@ -111,4 +135,6 @@ void test_threads(void) {
 void test_team(void) {
     for (size_t threads = 3; threads <= 4; threads++)
         test_own_threads(dtype == CMLP_FLOAT64, threads);
+    test_own_threads_on_images("sgd", CMLP_AUTOMATIC_RATE);
+    test_own_threads_on_images(dtype == CMLP_FLOAT32 ? "sgd" : "adam", 0.01);
 }

@@ -9,7 +9,8 @@ $(TWO_FILES)/cmlp.c: $(shell find $(ROOT)/csrc -name '*.[ch]') $(ROOT)/cmlp/_ama
 	$(MAKE) -C $(ROOT) c-library FOLDER=$(abspath $(@D))
 
 $(TWO_FILES)/%.o: $(TWO_FILES)/cmlp.c
-	$(LAUNCHER) $* -O2 -Wall -Wextra -Wpedantic -Werror -DCMLP_ALWAYS_SHARE -c $< -o $@
+	$(LAUNCHER) $* -O2 -Wall -Wextra -Wpedantic -Werror -DCMLP_ALWAYS_SHARE -DCMLP_NOTE_PATHS \
+		-c $< -o $@
 
 $(TWO_FILES)/run-tests-%: $(TWO_FILES)/%.o $(addprefix $(BUILD)/native/,$(SUPPORT) $(SUITES))
 	$* $^ -lm -o $@
