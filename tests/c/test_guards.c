@@ -9,9 +9,11 @@
 #if GUARD_BYTES
 enum { UNITS = 16, CAUGHT = 42 }; /* whole vectors, so that the array has no padding */
 
+static bool expects_error;
+
 /* Runs before the slow part of a report. The guards lie inside the workspace's one block. */
 void __asan_on_error(void) {
-    if (strcmp(__asan_get_report_description(), "use-after-poison") == 0) _exit(CAUGHT);
+    if (expects_error && strcmp(__asan_get_report_description(), "use-after-poison") == 0) _exit(CAUGHT);
 }
 
 static void write_zeros(const void *a, void *z, size_t n, void *excess) {
@@ -30,6 +32,7 @@ static int exit_status_after_overrunning_by(size_t excess) {
         &(cmlp_extension){"careless", dtype, &excess, .activation = write_zeros, .slope = no_slope};
     config.host.extension_count = 1;
     if (fork() == 0) {
+        expects_error = true;
         predictions_of(create(&config), random_matrix(1, 1, 1));
         _exit(0);
     }

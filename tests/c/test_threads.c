@@ -22,6 +22,7 @@ static outcome work_with(size_t threads, cmlp_config config, cmlp_data data, siz
     cmlp_data fewer = data;
     fewer.x.rows = fewer.y.rows = TRAINING_ROWS;
     OK(cmlp_train(net, NULL, &fewer, 300, NULL, NULL));
+    OK(cmlp_train(net, NULL, &fewer, 100, NULL, NULL)); /* by now the workspace has its size */
     books.calls = 0;
     books.failing_call = failing_call;
     OK(cmlp_train(net, NULL, &fewer, 100, NULL, NULL));
