@@ -62,6 +62,7 @@ OUTLINE bool are_extras_safe(const trainer *t, double rows) {
 OUTLINE void gather_extras(trainer *t) {
     batch_run *run = &t->run;
     run->adds = false;
+    assign_workers(t->net, run->chunk.s, 1, 1);
     store_gradients(run, true);
     if (!run->input_gradients) return;
     matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix);
