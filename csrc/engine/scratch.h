@@ -103,7 +103,8 @@ static matrix_work carve_matrix_work(carver *from, const cmlp_network *net,
     const size_t lines = m->by_unit || !m->meets_zeros ? 0 : m->capacity;
     matrix_work work = {.current = m->biases};
     work.indices = carve(from, dense_input && lines ? lines + SPARE_INDICES : 0, sizeof(uint32_t));
-    work.lags = carve(from, dense_input || sparse_gradient ? lines : 0, sizeof(idle_steps));
+    work.lags =
+        carve(from, dense_input || sparse_gradient ? lines : p.nonzeros, sizeof(idle_steps));
     work.products = carve_reals(from, m->may_defer ? 2 * m->stride : 0);
     work.copy = carve_reals(from, p.parts & CURRENT_COPIES && dense_input ? m->slot_size : 0);
     work.gradient = carve_reals(from, stores ? m->slot_size : 0);
