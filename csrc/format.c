@@ -9,7 +9,7 @@
 static const char magic[8] = "\x89"
                              "CMLP\r\n\x1a";
 
-/* A loader must know every section whose tag starts with a capital, and may pass over others. */
+/* Predicting needs every section whose tag starts with a capital. Others may be passed over. */
 enum { SETTINGS, LAYERS, TUNING, WEIGHTS, SCALERS, STATE, NAMES, SECTIONS };
 static const char tags[SECTIONS][TAG_BYTES + 1] = {"SETTINGS", "LAYERS  ", "TUNING  ", "WEIGHTS ",
                                                    "SCALERS ", "state   ", "names   "};
@@ -21,7 +21,7 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
     case LAYERS: cmlp_move_layers(s, net->described_layers, net->depth); break;
     case TUNING: *tuning = cmlp_move_tuning(s, &net->config); break;
     case WEIGHTS: cmlp_move_weights(s, net, tuning); break;
-    case SCALERS: cmlp_move_scalers(s, net, tuning); break;
+    case SCALERS: cmlp_move_scalers(s, net); break;
     case STATE: cmlp_move_state(s, net, tuning); break;
     default:
         if (s->to && net->feature_names)
@@ -129,24 +129,24 @@ static cmlp_status read_content(const stream sections[SECTIONS], cmlp_network *n
     return CMLP_OK;
 }
 
-static cmlp_status require(const cmlp_host *host, const char *name, bool given, char *missing) {
-    if (!name || cmlp_is_builtin(name) || (given && cmlp_find_extension(host, name)))
-        return CMLP_OK;
+/* `given`: whether the host has an extension of this name, and of the kind that is needed. */
+static cmlp_status require(const char *name, bool given, char *missing) {
+    if (given || cmlp_is_builtin(name)) return CMLP_OK;
     if (missing) memcpy(missing, name, strlen(name) + 1);
     return CMLP_MISSING_EXTENSION;
 }
 
 #define REQUIRE(host, name, function)                                    \
-    TRY(require(host, name,                                              \
-                cmlp_find_extension(host, name) &&                       \
-                    PROVIDES(cmlp_find_extension(host, name), function), \
-                missing))
+    do {                                                                 \
+        const cmlp_extension *found = cmlp_find_extension(host, name);   \
+        TRY(require(name, found && PROVIDES(found, function), missing)); \
+    } while (0)
 
 static cmlp_status find_extensions(const cmlp_config *c, char *missing) {
     REQUIRE(&c->host, c->loss, loss);
     REQUIRE(&c->host, c->optimizer, optimizer);
     for (const cmlp_layer *layer = c->layers; layer < c->layers + c->layer_count; layer++) {
-        REQUIRE(&c->host, layer->kind, forward);
+        if (layer->kind) REQUIRE(&c->host, layer->kind, forward);
         REQUIRE(&c->host, layer->activation, activation);
     }
     return CMLP_OK;
@@ -224,6 +224,8 @@ cmlp_status cmlp_restore(cmlp_network *net, const void *bytes, size_t size) {
         !read_sections(sections, net, SETTINGS, TUNING, COMPARING)) {
         TRY(read_sections(sections, net, TUNING, NAMES, CHECKING));
         TRY(read_names(sections, net));
+        cmlp_empty_scaler(net, &net->input_scaler);
+        cmlp_empty_scaler(net, &net->target_scaler);
         return read_content(sections, net);
     }
     cmlp_network *saved;

@@ -15,7 +15,7 @@ void cmlp_move_layers(stream *s, cmlp_layer *layers, size_t count);
 cmlp_config cmlp_move_tuning(stream *s, cmlp_config *config);
 /* `tuning` is what that returned. */
 void cmlp_move_weights(stream *s, cmlp_network *net, const cmlp_config *tuning);
-void cmlp_move_scalers(stream *s, cmlp_network *net, const cmlp_config *tuning);
+void cmlp_move_scalers(stream *s, cmlp_network *net);
 void cmlp_move_state(stream *s, cmlp_network *net, const cmlp_config *tuning);
 
 /* Parts of those, which version 1 has too. */

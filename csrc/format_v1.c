@@ -62,7 +62,7 @@ static void read_layer(stream *s, cmlp_network *net, network_layer *layer, uint3
     move_double(s, &layer->optimizer.beta1_power, (bounds){0, 1});
     move_double(s, &layer->optimizer.beta2_power, (bounds){0, 1});
     const bool may_lag = cmlp_may_lag(net, m, net->rate_in_use, net->config.weight_decay);
-    m->clock = (uint32_t)move_word(s, 0, may_lag ? CLOCK_LIMIT - 2 : 0);
+    m->clock = (uint32_t)move_word(s, 0, may_lag ? CLOCK_LIMIT - 1 : 0);
     s->malformed |= waiting && waiting != m->clock;
     cmlp_move_stamps(s, m->stamps, m->inputs, waiting ? 0 : m->clock);
     for (size_t slot = 0; slot <= net->slots; slot++) cmlp_move_slot(s, net, m, slot, &net->config);

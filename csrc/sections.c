@@ -131,7 +131,7 @@ void cmlp_move_backlog(stream *s, const cmlp_network *net, matrix *m, uint32_t c
 static void move_lag(stream *s, cmlp_network *net, matrix *m, double rate,
                      const cmlp_config *tuning) {
     const bool may_lag = cmlp_may_lag(net, m, rate, tuning->weight_decay);
-    const uint32_t clock = (uint32_t)move_word(s, m->clock, may_lag ? CLOCK_LIMIT - 2 : 0),
+    const uint32_t clock = (uint32_t)move_word(s, m->clock, may_lag ? CLOCK_LIMIT - 1 : 0),
                    waiting = (uint32_t)move_word(s, m->backlog.count,
                                                  m->may_defer ? BACKLOG_STEPS - 1 : 0);
     s->malformed |= waiting && waiting != clock;
@@ -151,13 +151,14 @@ static void move_lag(stream *s, cmlp_network *net, matrix *m, double rate,
 static void move_sums(stream *s, const cmlp_network *net, const network_layer *layer) {
     const optimizer_state *state = &layer->optimizer;
     const size_t bytes = net->engine->real_bytes, units = layer->parameters.units;
-    const double limit = 1e2 * largest_step(net->config.dtype) * largest_step(net->config.dtype);
+    const double step = largest_step(net->config.dtype), limit = 1e2 * step * step;
     for (size_t k = 0; k < TOTALS; k++)
         cmlp_move_reals(s, (char *)state->totals + k * bytes, 1, bytes,
                         k == SURPRISE || k == AGREEMENT ? (bounds){-2, 2} : (bounds){0, limit});
     cmlp_move_reals(s, state->by_input, layer->parameters.inputs, bytes, (bounds){0, limit});
     cmlp_move_reals(s, state->by_unit, units, bytes, (bounds){0, limit});
-    if (layer == last_layer(net)) cmlp_move_reals(s, state->last_errors, units, bytes, FINITE);
+    if (layer == last_layer(net))
+        cmlp_move_reals(s, state->last_errors, units, bytes, (bounds){-step, step});
 }
 
 void cmlp_move_state(stream *s, cmlp_network *net, const cmlp_config *tuning) {
@@ -211,10 +212,17 @@ static size_t move_channel(stream *s, cmlp_network *net, column_scaler *scaler, 
     return channel;
 }
 
-/* Most channels of wide, sparse data are untouched, and are left out. */
+/* What follows from the settings is stated again, so that a reader need not know how. */
+static void move_derived(stream *s, uint64_t value) {
+    if (move_word(s, value, UINT64_MAX) != value) s->malformed = true;
+}
+
+/* Most channels of wide, sparse data are untouched, and are left out. So loading needs an empty
+ * scaler. */
 static void move_scaler(stream *s, cmlp_network *net, column_scaler *scaler) {
+    move_derived(s, scaler->kind);
     if (!scaler->kind) return;
-    if (s->mode == LOADING && (scaler->state || scaler->rows)) cmlp_empty_scaler(net, scaler);
+    move_derived(s, scaler->channels);
     MOVE_INTEGER(s, cmlp_scaler_state, scaler->state, CMLP_FROZEN);
     MOVE_INTEGER(s, bool, scaler->keeps_function, 1);
     MOVE_INTEGER(s, uint64_t, scaler->rows, UINT64_MAX);
@@ -230,8 +238,7 @@ static void move_scaler(stream *s, cmlp_network *net, column_scaler *scaler) {
     }
 }
 
-void cmlp_move_scalers(stream *s, cmlp_network *net, const cmlp_config *tuning) {
+void cmlp_move_scalers(stream *s, cmlp_network *net) {
     move_scaler(s, net, &net->input_scaler);
     move_scaler(s, net, &net->target_scaler);
-    (void)tuning;
 }

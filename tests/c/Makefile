@@ -40,7 +40,7 @@ quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
 long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
 	$(MAKE) -j1 endurance latency
 
-%/test_saving.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
+%/test_saving.o %/fuzz_load.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
 
 define build_rules
 $(BUILD)/$1/%.o: $(ROOT)/%.c Makefile

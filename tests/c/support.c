@@ -126,8 +126,8 @@ cmlp_data random_data(const cmlp_config *config, size_t rows, double density) {
     const cmlp_matrix x = random_matrix(rows, config->inputs, density);
     const char *output = config->layers[config->layer_count - 1].activation;
     if (config->scale == CMLP_SCALE_AUTO)
-        put_in_wild_units(x,
-                          config->inputs / (config->height ? config->height * config->width : 1));
+        put_in_wild_units(x, config->inputs / (config->height ? config->height : 1) /
+                                 (config->width ? config->width : 1));
     if (config->scale_targets == CMLP_AUTO && strcmp(output, "linear") == 0)
         put_in_wild_units(y, n);
     for (size_t i = 0; config->missing && i < rows * x.columns; i++)
@@ -342,6 +342,16 @@ bool matches(const cmlp_network *net, snapshot saved) {
     cmlp_save_bytes(net, now);
     const bool same = memcmp(now, saved.bytes, saved.size) == 0;
     return free(now), same;
+}
+
+snapshot read_file(const char *path) {
+    enum { LARGEST = 1 << 20 };
+    FILE *file = fopen(path, "rb");
+    CHECK(file);
+    snapshot content = {.bytes = temporary(LARGEST)};
+    content.size = fread(content.bytes, 1, LARGEST - 1, file);
+    CHECK(feof(file) && fclose(file) == 0);
+    return content;
 }
 
 /* Not instrumented, as the fuzzer would spend its time here. */

@@ -115,14 +115,17 @@ typedef struct {
 
 snapshot snapshot_of(const cmlp_network *net);
 bool matches(const cmlp_network *net, snapshot saved);
+/* With zeros after the last byte. */
+snapshot read_file(const char *path);
 /* Makes an edited model's stated size and checksum valid again. */
 void reseal(snapshot model);
 
 /* ---- The special paths of csrc/, each of which raises its flag when it runs ---- */
 
-#define PATHS(X)                                                                                   \
-    X(backlog)                                                                                     \
-    X(look_ahead) X(sweep) X(listed_lines) X(skipping) X(skipping_in_gradient) X(by_unit) X(pairs) \
+#define PATHS(X)                                                                     \
+    X(backlog)                                                                       \
+    X(look_ahead)                                                                    \
+    X(sweep) X(listed_lines) X(skipping) X(skipping_in_gradient) X(by_unit) X(pairs) \
         X(pairs_in_gradient) X(threads)
 
 #define AS_DECLARATION(name) extern bool cmlp_took_##name;

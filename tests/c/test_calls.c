@@ -51,6 +51,7 @@ static void test_typed_and_sparse_calls(void) {
 /* The other network has another seed, and scalers that have seen other data. */
 static void test_copying(size_t index) {
     cmlp_config config = scenario(index);
+    config.bfloat16 = false;
     cmlp_network *other = create_trained(&config);
     config.seed++;
     cmlp_network *net = create(&config);
@@ -92,6 +93,7 @@ static void test_unlike_networks(void) {
 /* A network without scalers, given the parameters, has the same predictions and losses. */
 static void test_scaling_is_invisible(size_t index) {
     cmlp_config config = scenario(index);
+    config.bfloat16 = false;
     cmlp_network *net = create_trained(&config);
     const cmlp_data data = random_data(&config, ROWS, 0.5);
     config.scale = CMLP_SCALE_NONE, config.scale_targets = false;

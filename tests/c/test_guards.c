@@ -13,7 +13,8 @@ static bool expects_error;
 
 /* Runs before the slow part of a report. The guards lie inside the workspace's one block. */
 void __asan_on_error(void) {
-    if (expects_error && strcmp(__asan_get_report_description(), "use-after-poison") == 0) _exit(CAUGHT);
+    if (expects_error && strcmp(__asan_get_report_description(), "use-after-poison") == 0)
+        _exit(CAUGHT);
 }
 
 static void write_zeros(const void *a, void *z, size_t n, void *excess) {

@@ -131,17 +131,6 @@ static void test_files(void) {
     EXPECT(CMLP_IO_ERROR, cmlp_load(path, NULL, &loaded, NULL));
 }
 
-/* With a NUL after the last byte. */
-static snapshot read_file(const char *path) {
-    enum { LARGEST = 1 << 20 };
-    FILE *file = fopen(path, "rb");
-    CHECK(file);
-    snapshot content = {.bytes = temporary(LARGEST)};
-    content.size = fread(content.bytes, 1, LARGEST - 1, file);
-    CHECK(feof(file) && fclose(file) == 0);
-    return content;
-}
-
 /* The nested list of numbers that follows `key` in some JSON. */
 static cmlp_matrix json_matrix(snapshot json, const char *key, size_t columns) {
     enum { ROWS = 4 };
