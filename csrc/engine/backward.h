@@ -32,12 +32,12 @@ INLINE vec apply_slopes(const layer_scratch *s, region part) {
 
 /* One sample's deltas, from the output layer's down to layer `lowest`. Returns the squares of those
  * that it adds. */
-INLINE vec backward_sample(const pass *p, size_t lowest) {
+INLINE vec backward_sample(const pass *p, size_t lowest, const bool usual) {
     const network_layer *layer = last_layer(p->net);
     vec total = splat(0);
     for (layer_scratch *s = p->s->last; s > p->s->layers + lowest; s--, layer--) {
         const region below = all_of(p, layer->inputs, true);
-        if (layer->kind == DENSE_KIND)
+        if (usual || layer->kind == DENSE_KIND)
             matrix_pass_back_sample(&layer->parameters, &s->arrays.matrix, s->arrays.delta.at,
                                     s->arrays.dx.at);
         else

@@ -61,15 +61,15 @@ OUTLINE vec multiply_sparse_rows(const pass *p, region part) {
 
 /* Part of z_l from a_l. Returns its squares. A softmax is left to finish_output. */
 INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer_scratch *s,
-                          region part) {
+                          region part, const bool usual) {
     const bool slopes = p->purpose != PREDICTING;
     const vec squares =
-        layer->custom_activation
+        UNUSUALLY(layer->custom_activation)
             ? activate_custom(layer->custom_activation, s, part, slopes)
             : activate(layer->activation, corner_of(s->arrays.a, part), corner_of(s->z, part),
                        slopes ? corner_of(s->slope, part) : NULL,
                        (extent){part.rows, part.columns, s->z.stride});
-    if (!layer->drops || p->purpose != TRAINING) return squares;
+    if (!UNUSUALLY(layer->drops && p->purpose == TRAINING)) return squares;
     return drop_out(p, (size_t)(layer - p->net->layers), part);
 }
 
@@ -86,22 +86,22 @@ INLINE void finish_output(const pass *p, const bool single) {
 }
 
 /* One sample through the first `depth` layers. Returns the squares of all their inputs. */
-INLINE vec forward_sample(const pass *p, size_t depth) {
+INLINE vec forward_sample(const pass *p, size_t depth, const bool usual) {
     const network_layer *layer = p->net->layers, *end = layer + depth;
     layer_scratch *s = p->s->layers;
-    bool sparse = is_sparse(p->data);
+    bool sparse = UNUSUALLY(is_sparse(p->data));
     vec squares = sparse ? multiply_sparse_rows(p, all_of(p, layer->outputs, true))
                          : read_dense_inputs(p, true),
         total = splat(0);
     for (; layer < end; layer++, s++, sparse = false) {
         const region part = all_of(p, layer->outputs, true);
         total += s->x_squares = squares;
-        if (layer->kind != DENSE_KIND)
+        if (UNUSUALLY(layer->kind != DENSE_KIND))
             kind_of(layer)->forward(layer, &s->arrays, part, &p->worker->own);
         else if (!sparse)
             matrix_multiply_sample(&layer->parameters, &s->arrays.matrix, s->arrays.x.at,
                                    s->arrays.a.at);
-        squares = activate_layer(p, layer, s, part);
+        squares = activate_layer(p, layer, s, part, usual);
     }
     if (depth == p->net->depth) finish_output(p, true);
     return total;
@@ -119,7 +119,7 @@ OUTLINE void forward_layer(const pass *p, size_t l, region part) {
         kind_of(layer)->forward(layer, &s->arrays, part, &worker->own);
         worker->own.matrix.upcoming = (upcoming_bytes){0};
     }
-    const vec squares = activate_layer(p, layer, s, part);
+    const vec squares = activate_layer(p, layer, s, part, false);
     if (l + 1 < p->net->depth) worker->x_squares += squares;
 }
 

@@ -22,7 +22,7 @@ INLINE void write_activations(const pass *p, size_t depth, real *out, const bool
 }
 
 OUTLINE void infer_sample(const pass *p, size_t depth, real *out) {
-    forward_sample(p, depth);
+    forward_sample(p, depth, false);
     write_activations(p, depth, out, true);
 }
 

@@ -186,11 +186,16 @@ INLINE bool has_softmax_totals(const pass *p) {
 INLINE void add_softmax_total(loss_sum *loss, const pass *p, size_t r) {
     if (p->data->weights.values)
         loss->sum += *row_of(p->s->weight, r) * real_log(p->s->totals[r]);
-    else if (!((loss->totals *= p->s->totals[r]) < (real)1e28)) /* NaN comes this way too */
+    else if (RARELY(!((loss->totals *= p->s->totals[r]) < (real)1e28))) /* NaN comes this way too */
         *loss = (loss_sum){total_loss(*loss), 1};
 }
 
-/* The same for all the rows of a chunk. In double, a product of 8 totals cannot overflow. */
+INLINE void add_sample_loss(loss_sum *loss, const pass *p) {
+    loss->sum += sum_lanes(*p->s->losses);
+    if (has_softmax_totals(p)) add_softmax_total(loss, p, 0);
+}
+
+/* What those add for all the rows of a chunk. In double, a product of 8 totals cannot overflow. */
 static double sum_of_log_totals(const pass *p) {
     const real *totals = p->s->totals;
     double sum = 0, product = 1;

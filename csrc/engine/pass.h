@@ -40,6 +40,11 @@ INLINE pass start_pass(const cmlp_network *net, const request *call, pass_purpos
 INLINE size_t first_row(const pass *p, const bool single) { return single ? 0 : p->row; }
 INLINE size_t row_count(const pass *p, const bool single) { return single ? 1 : p->rows; }
 
+/* One sample's step is compiled twice again. A small network's takes 1,000 instructions, so most
+ * calls run one from which the tests for all that they do not use are gone: `usual` means dense
+ * inputs, dense layers of which none is frozen, built-in functions, and no dropout or clipping. */
+#define UNUSUALLY(condition) (!usual && (condition))
+
 INLINE region all_of(const pass *p, size_t columns, const bool single) {
     return (region){first_row(p, single), row_count(p, single), 0, columns};
 }
@@ -74,8 +79,8 @@ OUTLINE bool ask_to_stop(cmlp_workspace *workspace) {
 /* Counts `rows` rows of `cost` each, and now and then asks the caller whether to go on. */
 INLINE cmlp_status pace(cmlp_workspace *workspace, size_t rows, size_t cost) {
     workspace->work += (uint64_t)rows * (cost + WORK_PER_ROW);
-    return workspace->work > WORK_BETWEEN_POLLS && ask_to_stop(workspace) ? CMLP_INTERRUPTED
-                                                                          : CMLP_OK;
+    return RARELY(workspace->work > WORK_BETWEEN_POLLS) && ask_to_stop(workspace) ? CMLP_INTERRUPTED
+                                                                                  : CMLP_OK;
 }
 
 INLINE cmlp_status fail(cmlp_workspace *workspace, cmlp_status status, size_t row, size_t column,

@@ -129,7 +129,7 @@ INLINE vec survey_inputs(const pass *p, size_t r, const real *x, size_t n) {
     const vec squares = n == 0 ? splat(0) : n <= LANES ? load(x) * load(x) : squares_of(x, n);
     const bool suspect = any_above(squares, FARTHEST_SCORE * FARTHEST_SCORE) &&
                          p->purpose == TRAINING && p->net->input_scaler.state != CMLP_EMPTY;
-    p->s->damping[r] = suspect ? damp_outlying_input(p, x, n) : 1;
+    p->s->damping[r] = RARELY(suspect) ? damp_outlying_input(p, x, n) : 1;
     return squares;
 }
 
@@ -142,7 +142,7 @@ INLINE vec read_dense_inputs(const pass *p, const bool single) {
         real *x = row_of(p->s->layers->arrays.x, r);
         prefetch_row(p->data, position + (single ? 1 : 4));
         read_scaled_row(x, &p->data->x, row_at(p->data, position), &p->net->input_scaler);
-        if (p->net->config.missing) fill_unknown(x, &p->net->input_scaler, n);
+        if (RARELY(p->net->config.missing)) fill_unknown(x, &p->net->input_scaler, n);
         squares += survey_inputs(p, r, x, n);
     }
     return squares;

@@ -40,7 +40,8 @@ OUTLINE double bound_deltas(const cmlp_network *net, double top) {
 
 OUTLINE outer_product sample_gradient(const update_plan *u, network_layer *layer,
                                       layer_scratch *s) {
-    return u->net->optimizer == ADAPTIVE_SGD ? adapted_gradient(u, layer, s) : raw_gradient(u, s);
+    return u->net->optimizer == ADAPTIVE_SGD ? adapted_gradient(u, layer, s, false)
+                                             : raw_gradient(u, s, false);
 }
 
 /* |x| |d| of a step, which bounds what it adds to a norm. */
@@ -66,6 +67,6 @@ OUTLINE void sweep(const update_plan *u) {
                                   &sgd->rules);
         s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs});
     }
-    const outer_product g = sample_gradient(u, layer, s);
-    matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g, &sgd->rules);
+    matrix_step_sample(&layer->parameters, &s->arrays.matrix, sample_gradient(u, layer, s),
+                       &sgd->rules);
 }

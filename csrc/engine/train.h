@@ -14,7 +14,8 @@ typedef struct {
     column_scaler *learners[2];
     size_t learner_count;
     bool prepares, always_prepares; /* whether anything must be done before a step */
-    bool is_unusual; /* whether anything but a built-in step on dense layers is asked */
+    bool has_extras; /* whether anything but a built-in step on dense layers is asked */
+    bool is_usual;   /* see pass.h */
     bool has_extra_risks, sweeps, looks_ahead;
     lookahead ahead;
 } trainer;
@@ -69,25 +70,32 @@ OUTLINE void gather_extras(trainer *t) {
     write_input_gradients(&run->chunk, 1, run->input_gradients, true);
 }
 
+/* Such a decay makes idle steps unstable, and dLoss/dx needs every line of the first layer. */
+OUTLINE void settle_unusual_layers(const trainer *t) {
+    FOR_EACH_LAYER(layer, t->net)
+    if (overshoots(t->net) || (layer == t->net->layers && t->run.input_gradients))
+        matrix_settle(&layer->parameters);
+}
+
 /* Decides whether the step is safe and, if so, takes it. */
-INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bool single) {
+INLINE cmlp_status update(trainer *t, square_sums squares, size_t rows, const bool single,
+                          const bool usual) {
     cmlp_network *net = t->net;
-    if (!is_safe(t, squares, (double)(int64_t)rows)) return CMLP_DIVERGED;
-    if (t->has_extra_risks && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
-    if (net->frozen == net->depth) return CMLP_OK;
-    if (has_new_rate(net)) adopt_rate(net);
+    if (RARELY(!is_safe(t, squares, (double)(int64_t)rows))) return CMLP_DIVERGED;
+    if (RARELY(t->has_extra_risks) && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
+    if (UNUSUALLY(net->frozen == net->depth)) return CMLP_OK;
+    if (RARELY(has_new_rate(net))) adopt_rate(net);
     update_plan u = start_update(net, &t->run, rows, single);
-    if (net->custom_optimizer) {
+    if (UNUSUALLY(net->custom_optimizer)) {
         if (!update_by_extension(&u)) return CMLP_DIVERGED;
     } else if (single) {
-        update_from_sample(&u, t->is_unusual);
+        update_from_sample(&u, usual);
     } else {
         update_from_batch(&u);
     }
     finish_update(&u);
     forget_norms(net);
-    if (t->is_unusual && (overshoots(net) || t->run.input_gradients)) FOR_EACH_LAYER(layer, net)
-    if (layer == net->layers || overshoots(net)) matrix_settle(&layer->parameters);
+    if (UNUSUALLY(t->has_extras)) settle_unusual_layers(t);
     return CMLP_OK;
 }
 
@@ -108,36 +116,34 @@ OUTLINE bool try_to_sweep(trainer *t, vec x_squares, vec top_squares) {
     return true;
 }
 
-INLINE cmlp_status learn_sample(trainer *t, size_t position) {
+INLINE cmlp_status learn_sample(trainer *t, size_t position, const bool usual) {
     cmlp_network *net = t->net;
     batch_run *run = &t->run;
     pass *p = &run->chunk;
     p->position = position, p->rows = 1, p->sample = net->samples;
 
-    const vec x_squares = forward_sample(p, net->depth);
+    const vec x_squares = forward_sample(p, net->depth, usual);
     vec delta_squares = p->s->last->delta_squares = score(p, 1, true);
-    if (has_softmax_totals(p)) add_softmax_total(&run->loss, p, 0);
-    if (run->predictions) write_predictions(p, run->predictions, true);
-    if (t->sweeps) {
-        const double before = run->loss.sum;
-        run->loss.sum += sum_lanes(*p->s->losses);
-        if (try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
-        run->loss.sum = before;
-    }
-    delta_squares += backward_sample(p, run->input_gradients ? 0 : net->frozen);
-    if (t->is_unusual) gather_extras(t);
+    add_sample_loss(&run->loss, p);
+    if (RARELY(run->predictions)) write_predictions(p, run->predictions, true);
+    if (RARELY(t->sweeps) && try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
+    delta_squares += backward_sample(p, usual || run->input_gradients ? 0 : net->frozen, usual);
+    if (UNUSUALLY(t->has_extras)) gather_extras(t);
 
     real sums[4];
     sum_four(sums, x_squares, delta_squares, splat(0), splat(0));
-    run->loss.sum += sum_lanes(*p->s->losses);
-    return update(t, (square_sums){sums[0], sums[1]}, 1, true);
+    return update(t, (square_sums){sums[0], sums[1]}, 1, true, usual);
+}
+
+OUTLINE cmlp_status learn_any_sample(trainer *t, size_t position) {
+    return learn_sample(t, position, false);
 }
 
 OUTLINE cmlp_status learn_batch(trainer *t, size_t first, size_t rows) {
     square_sums squares = {0};
     expose_parameters(t->net, t->run.chunk.s, is_sparse(t->call->data));
     TRY(run_batch(&t->run, first, rows, &squares));
-    return update(t, squares, rows, false);
+    return update(t, squares, rows, false, false);
 }
 
 /* ---- Around a step ---- */
@@ -224,11 +230,16 @@ INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
 
 INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
     unsigned early = 0;
-    cmlp_status status = t->prepares ? prepare_step(t, first, rows, &early) : CMLP_OK;
-    if (!status) status = rows == 1 ? learn_sample(t, first) : learn_batch(t, first, rows);
+    cmlp_status status = RARELY(t->prepares) ? prepare_step(t, first, rows, &early) : CMLP_OK;
+    if (RARELY(status))
+        ;
+    else if (RARELY(rows > 1 || !t->is_usual))
+        status = rows > 1 ? learn_batch(t, first, rows) : learn_any_sample(t, first);
+    else
+        status = learn_sample(t, first, true);
     t->run.chunk.s->layers->arrays.matrix.known_products = NULL;
-    if (status) return take_back_rows(t, early, first, rows), status;
-    if (concerns_scalers(t, early, rows)) follow_rows(t, early, first, rows);
+    if (RARELY(status)) return take_back_rows(t, early, first, rows), status;
+    if (RARELY(concerns_scalers(t, early, rows))) follow_rows(t, early, first, rows);
     t->net->samples += rows;
     return CMLP_OK;
 }
@@ -278,9 +289,11 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     run->predictions = call->out;
     run->input_gradients = call->input_gradients, run->row_losses = NULL;
     run->loss = (loss_sum){0, 1};
-    t->is_unusual = !net->is_all_dense || net->custom_optimizer || call->input_gradients ||
+    t->has_extras = !net->is_all_dense || net->custom_optimizer || call->input_gradients ||
                     (sparse && net->optimizer == ADAM) || overshoots(net);
-    t->has_extra_risks = t->is_unusual || (call->out && net->target_scaler.kind);
+    t->has_extra_risks = t->has_extras || (call->out && net->target_scaler.kind);
+    t->is_usual = !t->has_extras && !sparse && !net->frozen && !net->has_extension &&
+                  !net->has_dropout && net->config.clip_norm == 0;
     t->sweeps = !t->has_extra_risks && gains_by_sweeping(net);
     TRY(reserve_for_training(t, rows));
     run->chunk = start_pass(net, call, TRAINING);
@@ -303,7 +316,7 @@ static cmlp_status train(cmlp_network *net, request *call) {
         rows = smaller(call->batch_size, call->rows - first);
         if (first) status = pace(call->workspace, rows, 3 * net->work);
         if (!status) status = step(&t, first, rows);
-        if (status)
+        if (RARELY(status))
             fail(call->workspace, status, row_at(call->data, first), 0, 0);
         else
             net->shown_rate = present_rate(net);

@@ -42,7 +42,7 @@ OUTLINE void adopt_rate(cmlp_network *net) {
 /* The rules for a layer's step. Adam's are built in `space`. */
 INLINE const step_rules *rules_for(const cmlp_network *net, const network_layer *layer,
                                    step_rules *space) {
-    if (net->optimizer != ADAM) return &((const sgd_state *)net->sgd)->rules;
+    if (!RARELY(net->optimizer == ADAM)) return &((const sgd_state *)net->sgd)->rules;
     *space = adam_rules(&net->config, &layer->optimizer, present_rate(net));
     return space;
 }
@@ -125,21 +125,22 @@ INLINE bool has_sparse_input(const update_plan *u, const layer_scratch *s) {
 }
 
 /* A dense layer's gradient from one sample. */
-INLINE outer_product raw_gradient(const update_plan *u, const layer_scratch *s) {
-    return (outer_product){has_sparse_input(u, s) ? u->run->chunk.worker->sparse.values
-                                                  : s->arrays.x.at,
+INLINE outer_product raw_gradient(const update_plan *u, const layer_scratch *s, const bool usual) {
+    return (outer_product){UNUSUALLY(has_sparse_input(u, s)) ? u->run->chunk.worker->sparse.values
+                                                             : s->arrays.x.at,
                            s->arrays.delta.at, 1};
 }
 
 /* Adaptive SGD's step for that. */
-INLINE outer_product adapted_gradient(const update_plan *u, network_layer *layer,
-                                      layer_scratch *s) {
+INLINE outer_product adapted_gradient(const update_plan *u, network_layer *layer, layer_scratch *s,
+                                      const bool usual) {
     real sums[4];
     sum_four(sums, s->x_squares, s->delta_squares, splat(0), splat(0));
     layer_gradient g = start_gradient(u, layer);
     g.x_squares = sums[0], g.bias_squares = sums[1], g.all_squares = (1 + sums[0]) * sums[1];
-    return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw_gradient(u, s),
-                        has_sparse_input(u, s) ? &s->arrays.matrix.used : NULL, &s->scales);
+    return adapt_sample(&layer->optimizer, &layer->parameters, &g, raw_gradient(u, s, usual),
+                        UNUSUALLY(has_sparse_input(u, s)) ? &s->arrays.matrix.used : NULL,
+                        &s->scales);
 }
 
 /* Readies a stored gradient for its step: finds its scales, and lets lagging lines catch up. */
@@ -215,26 +216,26 @@ OUTLINE void clip_sample(update_plan *u) {
     }
 }
 
-/* `stores_any`: whether any layer's gradient is stored. All the steps are sized before the first is
- * taken, so that their long chains of dependent operations overlap. */
-INLINE void update_from_sample(update_plan *u, bool stores_any) {
+/* All the steps are sized before the first is taken, so that their long chains of dependent
+ * operations overlap. */
+INLINE void update_from_sample(update_plan *u, const bool usual) {
     cmlp_network *net = u->net;
-    if (net->config.clip_norm > 0) clip_sample(u);
-    layer_scratch *const first = u->run->chunk.s->layers + net->frozen, *s = first;
-    network_layer *const lowest = net->layers + net->frozen, *const last = last_layer(net);
-    for (network_layer *layer = lowest; net->optimizer == ADAPTIVE_SGD && layer <= last;
-         layer++, s++)
-        if (layer->kind == DENSE_KIND) s->step = adapted_gradient(u, layer, s);
+    if (UNUSUALLY(net->config.clip_norm > 0)) clip_sample(u);
+    const size_t frozen = usual ? 0 : net->frozen;
+    const bool adapts = net->optimizer == ADAPTIVE_SGD;
+    layer_scratch *const first = u->run->chunk.s->layers + frozen, *s = first;
+    network_layer *const lowest = net->layers + frozen, *const last = last_layer(net);
+    for (network_layer *layer = lowest; adapts && layer <= last; layer++, s++)
+        if (usual || layer->kind == DENSE_KIND) s->step = adapted_gradient(u, layer, s, usual);
     s = first;
     for (network_layer *layer = lowest; layer <= last; layer++, s++) {
         step_rules space;
-        if (stores_any && stores_gradient(u->run, (size_t)(layer - net->layers), true)) {
+        if (UNUSUALLY(stores_gradient(u->run, (size_t)(layer - net->layers), true)))
             step_stored_alone(u, layer, s);
-        } else if (layer->kind == DENSE_KIND) {
-            const outer_product g = net->optimizer == ADAPTIVE_SGD ? s->step : raw_gradient(u, s);
-            matrix_step_sample(&layer->parameters, &s->arrays.matrix, &g,
+        else if (usual || layer->kind == DENSE_KIND)
+            matrix_step_sample(&layer->parameters, &s->arrays.matrix,
+                               adapts ? s->step : raw_gradient(u, s, usual),
                                rules_for(net, layer, &space));
-        }
     }
 }
 

@@ -30,12 +30,14 @@ typedef uint64_t real_bits;
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* into L2 */
 #else
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
+#define RARELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
 #define PREFETCH_FAR(address) ((void)(address))
 #endif

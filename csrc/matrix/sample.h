@@ -40,7 +40,8 @@ INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const rea
     if (m->by_unit) {
         NOTE_PATH(by_unit);
         dot_all_lines(&lines, x, biases_of(m), a);
-    } else if (m->clock || gains_by_listing(m) || gains_by_backlog(m)) {
+    } else if (RARELY(m->clock ||
+                      (m->width > LANES && (gains_by_listing(m) || gains_by_backlog(m))))) {
         multiply_by_nonzeros(m, work, x, a);
     } else {
         work->used.indices = NULL;
@@ -118,31 +119,42 @@ OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product 
     m->version++;
 }
 
-INLINE void step_whole(const matrix *m, const line_set *lines, line_gradients weights,
-                       const outer_product *g, const step_rules *rules, const int form) {
-    const rule by = rules->weights;
-    step_line(biases_of(m), m->slot_size, m->units, g->on_biases, g->d, NULL, NULL, &by, form);
-    step_all_as(*lines, 0, lines->count, weights, &by, form);
+INLINE line_gradients along_lines(const matrix *m, outer_product g) {
+    return (line_gradients){m->by_unit ? g.d : g.x, m->by_unit ? g.x : g.d, 0, false};
 }
 
-/* The optimizer's step, after the forward pass of the same sample. A sparse one takes SGD alone. */
-INLINE void matrix_step_sample(matrix *m, matrix_work *work, const outer_product *g,
-                               const step_rules *rules) {
+INLINE void step_whole(const matrix *m, outer_product g, const rule *by, const int form) {
+    step_line(biases_of(m), m->slot_size, m->units, g.on_biases, g.d, NULL, NULL, by, form);
+    step_all_as(all_lines(m), 0, m->lines, along_lines(m, g), by, form);
+}
+
+INLINE bool steps_by_nonzeros(const matrix *m, const matrix_work *work) {
+    return work->used.indices || m->backlog.x;
+}
+
+OUTLINE void step_any_way(matrix *m, matrix_work *work, const real *x, const real *d,
+                          real on_biases, const step_rules *rules) {
+    const outer_product g = {x, d, on_biases};
     const line_set lines = all_lines(m);
-    const line_gradients weights = {m->by_unit ? g->d : g->x, m->by_unit ? g->x : g->d, 0, false};
-    const int form = rules->weights.form;
-    if (!m->by_unit && (work->used.indices || m->backlog.x) && form != ADAM_FORM) {
-        step_biases(m, g->d, g->on_biases, &rules->biases);
-        step_by_nonzeros(m, work, g, &rules->weights);
-    } else if (form ==
-               BARE_SGD) { /* the two usual forms, which biases share, are worth their code */
-        step_whole(m, &lines, weights, g, rules, BARE_SGD);
-    } else if (form == WITH_VELOCITY) {
-        step_whole(m, &lines, weights, g, rules, WITH_VELOCITY);
-    } else {
-        step_biases(m, g->d, g->on_biases, &rules->biases);
+    const line_gradients weights = along_lines(m, g);
+    step_biases(m, d, on_biases, &rules->biases);
+    if (steps_by_nonzeros(m, work) && rules->weights.form != ADAM_FORM)
+        step_by_nonzeros(m, work, &g, &rules->weights);
+    else
         step_lines(&lines, 0, lines.count, &weights, &rules->weights);
-    }
+}
+
+/* The optimizer's step, after the forward pass of the same sample. A sparse one takes SGD alone.
+ * The two usual forms, which the biases then share, are worth code of their own. */
+INLINE void matrix_step_sample(matrix *m, matrix_work *work, outer_product g,
+                               const step_rules *rules) {
+    const int form = rules->weights.form;
+    if (RARELY(steps_by_nonzeros(m, work) || form > WITH_VELOCITY))
+        step_any_way(m, work, g.x, g.d, g.on_biases, rules);
+    else if (form == BARE_SGD)
+        step_whole(m, g, &rules->weights, BARE_SGD);
+    else
+        step_whole(m, g, &rules->weights, WITH_VELOCITY);
 }
 
 /* matrix_pass_back_sample and then matrix_step_sample under SGD, with the same bits, but with one
