@@ -113,6 +113,28 @@ def test_any_labels(labels):
     assert classifier().fit(X, y).predict(X).tolist() == y.tolist()
 
 
+@pytest.mark.parametrize("n_networks", [1, 7])
+@pytest.mark.parametrize("rows", [2, 6])
+def test_a_handful_of_rows(rows, n_networks):
+    X, y = np.arange(rows)[:, None], np.arange(rows) >= rows / 2
+    assert classifier(n_networks=n_networks).fit(X, y).predict_proba(X).max() < 0.999
+    low, high = regressor(n_networks=n_networks).fit(X, y).predict_interval(X)
+    assert (low <= high).all()
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_targets_whose_squares_are_out_of_range(factor):
+    X, y = problem(100)
+    found = regressor().fit(X, factor * y).predict(X) / factor
+    assert rmse(found, regressor().fit(X, y).predict(X)) < 1e-3
+
+
+@pytest.mark.parametrize("y", [["a", "b"], np.array([1, 2], "M8[ns]")])
+def test_targets_that_are_not_numbers(y):
+    with pytest.raises(ValueError, match="expected numbers in y"):
+        regressor().fit(np.eye(2), y)
+
+
 def test_a_class_with_one_row():
     X, signal = problem(300)
     y = np.where(signal > 0, "high", "low").astype(object)

@@ -1,5 +1,6 @@
 """The tabular estimators on columns as people have them."""
 
+import re
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 
@@ -77,6 +78,10 @@ SPELLINGS = {
     "times of day": lambda c: pd.DataFrame(
         c | {"wait": [w and time(0, w.seconds // 60) for w in c["wait"]]}
     ),
+    "periods": lambda c: pd.DataFrame(c).assign(when=lambda X: X.when.dt.to_period("h")),
+    "times as text": lambda c: pd.DataFrame(
+        c | {"wait": [wait and f"0{wait}" for wait in c["wait"]]}
+    ),
     "polars": polars,
 }
 
@@ -133,7 +138,7 @@ def test_units_do_not_matter(factor, shift):
 def test_skew_and_outliers():
     x = np.random.default_rng(0).normal(size=1000)
     X = np.exp(8 * x)[:, None]
-    X[:3, 0] = np.inf, -np.inf, 1e300
+    X[:5, 0] = np.inf, -np.inf, 1e300, 1.7e308, -1.7e308
     assert held_out_score(X, np.sin(2 * x)) > 0.9
 
 
@@ -187,9 +192,13 @@ def test_codes_that_a_reader_took_for_numbers():
     assert np.array_equal(model.predict(pd.DataFrame({"code": [7, 12]})), model.predict(X[:2]))
 
 
-def test_stray_text_among_numbers_is_reported(frame, y):
-    with pytest.warns(UserWarning, match=r"'size' is mostly numbers.*'ten'"):
-        fit(frame.assign(size=["ten", *range(ROWS - 1)]), y)
+@pytest.mark.parametrize(
+    ("first", "form"),
+    [("ten", "{}"), ("soon", "2{:03}-01-01"), ("$1,000", "${},000"), ("3/4/2021", "3/4/2{:03}")],
+)
+def test_figures_that_cannot_be_read_are_reported(first, form, frame, y):
+    with pytest.warns(UserWarning, match=f"'size' looks like numbers.*'{re.escape(first)}'"):
+        fit(frame.assign(size=[first, *map(form.format, range(1, ROWS))]), y)
 
 
 @pytest.mark.parametrize(

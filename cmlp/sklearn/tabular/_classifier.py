@@ -28,6 +28,7 @@ def _calibrate(prior: Array, logits: Array, labels: Array, weights: Array) -> An
     evidence = np.ascontiguousarray((logits - prior).T)  # NumPy is slow along a short last axis.
     evidence -= evidence.max(0)
     own, shares = evidence[labels, np.arange(len(labels))], np.exp(prior)
+    own += (shares @ evidence - own) / (len(labels) + 2)  # As Platt: few rows justify no certainty.
 
     def log_loss(trust: float) -> Any:
         totals = shares @ np.exp(trust * evidence)

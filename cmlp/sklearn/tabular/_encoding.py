@@ -24,7 +24,8 @@ MOST_BINNED = 100  # Of more numbers than this, only those that show a signal ge
 QUIET_COLUMNS = 3
 SCREENING_BINS, FALSE_ALARMS = 8, 0.05  # The second is for all the columns together.
 BIN_HEIGHT = 0.8
-SOFT_LIMIT = 3  # In interquartile ranges from the median.
+SOFT_LIMIT, HARD_LIMIT = 3, 1000  # In interquartile ranges from the median.
+LARGEST = 1e300  # Differences of numbers up to this size cannot overflow.
 PRIOR_ROWS = 10  # A level's mean target is drawn to the overall mean as if by this many rows.
 BLOCK_VALUES = 2**20  # Inputs are made this many at a time, to bound the temporary arrays.
 MOST_KEPT_VALUES = 2**26
@@ -59,7 +60,6 @@ class Numbers:
         quantiles = np.reshape([_quantiles(column) for column in values.T], (-1, MOST_BINS + 1))
         lowest, lower, self.median, upper, highest = quantiles.T[:: MOST_BINS // 4]
         span = highest - lowest
-        self.bounds = lowest - span, highest + span
         self.varying = np.flatnonzero(span)
         self.spread = np.where(upper > lower, upper - lower, span / 2)[self.varying]
         gaps = np.isnan(values)
@@ -73,8 +73,9 @@ class Numbers:
     def condense(self, values: Array) -> tuple[Array, Array]:
         """Values that are inputs as they stand, and places from 0 to the number of bins."""
         gaps = np.isnan(values)
-        values = np.clip(np.where(gaps, self.median, values), *self.bounds)
-        scaled = (values - self.median)[:, self.varying] / self.spread
+        values = np.where(gaps, self.median, values).clip(-LARGEST, LARGEST)
+        reach = HARD_LIMIT * self.spread
+        scaled = (values - self.median)[:, self.varying].clip(-reach, reach) / self.spread
         places = np.empty((len(values), len(self.edges)), np.float32)
         for index, (column, edges) in enumerate(self.edges.items()):
             places[:, index] = np.interp(values[:, column], edges, np.arange(len(edges)))
@@ -217,7 +218,7 @@ class Encoder:
 
 
 def _quantiles(column: Array) -> Array:
-    if not len(finite := np.sort(column[np.isfinite(column)])):
+    if not len(finite := np.sort(column[abs(column) <= LARGEST])):
         return np.zeros(MOST_BINS + 1)
     return finite[np.linspace(0, len(finite) - 1, MOST_BINS + 1).round().astype(np.intp)]
 

@@ -125,7 +125,8 @@ class Member:
         in_fold = np.flatnonzero(task.known.folds == fold)
         self.held_out = self._rng.permutation(in_fold)[:MOST_HELD_OUT]
         self._held_out_inputs = task.inputs[self.held_out]
-        self._rows = np.delete(np.arange(len(task.inputs)), self.held_out)
+        others = np.delete(np.arange(len(task.inputs)), self.held_out)
+        self._rows = others if len(others) else self.held_out  # A lone row serves as both.
         self._queue = self._rows[:0]
         self._spells, self._batch = _plan_round(len(self._rows))
 

@@ -21,7 +21,8 @@ from cmlp.sklearn.tabular._ensemble import (
     assign_folds,
     train,
 )
-from cmlp.sklearn.tabular._table import Array
+from cmlp.sklearn.tabular._table import Array, as_objects
+from cmlp.sklearn.tabular._values import reads_as
 
 TINY = 1e-30
 SAMPLE_ROWS = 1000
@@ -46,7 +47,8 @@ class Scale:
     @classmethod
     def of(cls, values: Array, weights: Array) -> Scale:
         mean = np.average(values, 0, weights)
-        return cls(mean, np.sqrt(np.average((values - mean) ** 2, 0, weights)))
+        unit = np.where((span := np.ptp(values, axis=0)) > 0, span, np.inf)  # Squares overflow.
+        return cls(mean, span * np.sqrt(np.average(((values - mean) / unit) ** 2, 0, weights)))
 
     def standardise(self, values: Array) -> Array:
         scores: Array = (values - self.mean) / np.where(self.deviation > 0, self.deviation, 1)
@@ -55,6 +57,15 @@ class Scale:
     def restore(self, scores: Array) -> Array:
         values: Array = self.mean + self.deviation * scores
         return values
+
+
+def _as_targets(y: Array) -> Array:
+    if y.dtype.kind not in "biufc":  # NumPy would read dates as counts of some unit.
+        for value in as_objects(y).flat:
+            if not reads_as(float, value):
+                raise ValueError(f"expected numbers in y; got {value!r}")
+    targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    return targets
 
 
 def _gain_from_averaging(errors: Array, opinions: Array) -> Array:
@@ -128,7 +139,7 @@ class TabularRegressor(MultiOutputMixin, RegressorMixin, TabularEstimator):  # t
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table and one or more targets. Rows of weight 0 are left out."""
         effort, examples = self._effort(), self._examples(X, y, sample_weight).weighted()
-        y = check_array(examples.y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = _as_targets(examples.y)
         targets = y.reshape(len(y), -1)
         scale = Scale.of(targets, examples.weights)
 

@@ -16,7 +16,9 @@ Kind = Literal["number", "date", "category"]
 
 GAP_MARKS = frozenset({"", "?", "-", ".", "na", "n/a", "nan", "nat", "none", "null"})
 LEADING_ZERO = re.compile(r"0\d+")  # A postcode or an account, and not a quantity.
-SUSPICIOUS_SHARE = 0.95  # Of numbers, among the distinct values of a column of text.
+FIGURES = re.compile(r"[-+$£€]*\d[-+\d.,:/ TZ]*([%€]|[AP]M)?")  # Such as $1,200 or 3/4/2021.
+STRAY_SHARE = 0.05  # Of a column's distinct values. Fewer words than this may be mistakes.
+FEW_VALUES = 20  # So few do as well as categories, whatever they are.
 DAY = 86_400
 
 
@@ -37,10 +39,12 @@ def kind_of(values: Array, name: Hashable) -> Kind:
         return "number"
     if all(reads_as(seconds, value) for value in distinct):
         return "date"
-    if len(others) < (1 - SUSPICIOUS_SHARE) * len(distinct):
+    wordy = [value for value in others if not FIGURES.fullmatch(str(value))]
+    if len(distinct) > FEW_VALUES and len(wordy) < STRAY_SHARE * len(distinct):
+        culprit = next((value for value in others if not reads_as(seconds, value)), others[0])
         warnings.warn(
-            f"column {name!r} is mostly numbers, but is read as categories because of "
-            f"{others[0]!r}: make that a gap, or give the column a categorical type",
+            f"column {name!r} looks like numbers or dates, but is read as categories because of "
+            f"{culprit!r}: convert the column, or give it a categorical type",
             stacklevel=2,
         )
     return "category"
@@ -59,6 +63,8 @@ def number(value: Any) -> float:
     """Durations and times of day count in seconds."""
     if _is_gap(value):
         return np.nan
+    if isinstance(value, str) and ":" in value:
+        value = time.fromisoformat(value.strip())
     if isinstance(value, time):
         value = datetime.combine(date.min, value, None) - datetime.min
     if isinstance(value, timedelta | np.timedelta64):
@@ -72,6 +78,7 @@ def seconds(value: Any) -> float:
     """Since 1970. A time without a zone counts as UTC, wherever the model runs."""
     if _is_gap(value):
         return np.nan
+    value = getattr(value, "start_time", value)  # Of a pandas period.
     if isinstance(value, np.datetime64):
         value = value.astype("M8[us]").item()
     if isinstance(value, str):
