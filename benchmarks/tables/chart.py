@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from pathlib import Path
 
 import matplotlib as mpl
@@ -20,8 +21,9 @@ def draw(summary: pd.DataFrame, path: Path) -> None:
         panel = figure.subplots()
         panel.plot(*points[own].sort_values("x").to_numpy().T, "o-", color=OWN_COLOUR)
         panel.plot(*points[~own].to_numpy().T, "o", color=PEER_COLOUR)
-        for name, point in points.iterrows():
-            panel.annotate(name, point, (4, 5), textcoords="offset points")
+        # Neighbours' names go on opposite sides.
+        for (name, point), rise in zip(points.sort_values("x").iterrows(), cycle([6, -12])):
+            panel.annotate(name, point, (2, rise), textcoords="offset points")
         panel.set_title("Error against time on the held-out tables: lower left is better")
         panel.set(xscale="log", xlabel="CPU seconds to fit and predict a table")
         panel.set(ylabel="Log loss and RMSE, relative to LightGBM")

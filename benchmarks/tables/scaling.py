@@ -30,13 +30,12 @@ def make_table(rows: int, columns: int) -> tuple[pd.DataFrame, np.ndarray]:
 def measure(rows: int, columns: int) -> dict[str, float]:
     X, y = make_table(TEST_ROWS + rows, columns)
     tracemalloc.start()  # It sees NumPy's arrays and Python's objects, but not the small networks.
-    TabularRegressor(n_networks=1, random_state=0).fit(X[TEST_ROWS:], y[TEST_ROWS:])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-
     start = time.process_time()
     model = TabularRegressor(random_state=0).fit(X[TEST_ROWS:], y[TEST_ROWS:])
-    seconds, row = time.process_time() - start, X[:1]
+    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    row = X[:1]
     times = timeit.repeat(lambda: model.predict(row), timer=time.process_time, number=1, repeat=200)
     return {
         "Fit, s": seconds,
