@@ -7,6 +7,7 @@ nav:
   - Using cmlp:
       - install.md
       - tutorial.md
+      - tables.md
       - online.md
       - settings.md
       - maths.md

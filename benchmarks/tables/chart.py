@@ -22,8 +22,8 @@ def draw(summary: pd.DataFrame, path: Path) -> None:
         panel.plot(*points[own].sort_values("x").to_numpy().T, "o-", color=OWN_COLOUR)
         panel.plot(*points[~own].to_numpy().T, "o", color=PEER_COLOUR)
         # Neighbours' names go on opposite sides.
-        for (name, point), rise in zip(points.sort_values("x").iterrows(), cycle([6, -12])):
-            panel.annotate(name, point, (2, rise), textcoords="offset points")
+        for (name, point), rise in zip(points.sort_values("x").iterrows(), cycle([7, -15])):
+            panel.annotate(name, point, (0, rise), textcoords="offset points", ha="center")
         panel.set_title("Error against time on the held-out tables: lower left is better")
         panel.set(xscale="log", xlabel="CPU seconds to fit and predict a table")
         panel.set(ylabel="Log loss and RMSE, relative to LightGBM")

@@ -126,7 +126,7 @@ class Member:
         self.held_out = self._rng.permutation(in_fold)[:MOST_HELD_OUT]
         self._held_out_inputs = task.inputs[self.held_out]
         others = np.delete(np.arange(len(task.inputs)), self.held_out)
-        self._rows = others if len(others) else self.held_out  # A lone row serves as both.
+        self._rows: Array = others if len(others) else self.held_out  # A lone row is both.
         self._queue = self._rows[:0]
         self._spells, self._batch = _plan_round(len(self._rows))
 
