@@ -80,18 +80,20 @@ def from_piecewise_linear(x: Data, y: Data, **settings: Any) -> Network:
         raise ValueError(f"expected distinct x; got {knots[gaps.argmin()]} twice")
     slopes = np.diff(values) / gaps
 
-    # SGD's automatic rate assumes weights of the usual initial size, and slopes can be any size.
     settings = {"dtype": "float64", "optimizer": Adam(), **settings}
     # One unit bends the line at each knot but the last, and one more faces left from the first.
     network = _network([1, len(knots), 1], "linear", settings)
     directions = np.r_[-1.0, np.ones_like(slopes)]
-    network.weights = directions[:, None], [np.r_[-slopes[0], np.diff(slopes, prepend=0)]]
-    network.biases = np.r_[knots[0], -knots[:-1]], values[:1]
+    bends = np.r_[-slopes[0], np.diff(slopes, prepend=0)]
+    # The units' outputs are of ordinary size, so that they can be trained. A power of 2 is exact.
+    span = 2.0 ** np.frexp(knots.std())[1]
+    network.weights = directions[:, None] / span, [bends * span]
+    network.biases = np.r_[knots[0], -knots[:-1]] / span, values[:1]
     return network
 
 
 def _network(sizes: list[int], output: str, settings: dict[str, Any]) -> Network:
-    if settings.get("scale") or settings.get("scale_targets"):
+    if any(settings.get(name) not in (None, False, "auto") for name in ("scale", "scale_targets")):
         raise ValueError("expected no scale or scale_targets: they would change the built function")
     return Network(sizes, hidden="relu", output=output, **settings)
 

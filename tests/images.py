@@ -1,4 +1,4 @@
-"""Convolutional networks built by hand, as a reference and as a snapshot for the exports."""
+"""Convolutional networks built by hand, and networks trained on data in everyday units."""
 
 from types import SimpleNamespace
 
@@ -6,8 +6,8 @@ import numpy as np
 from reference import Reference
 
 import cmlp
+from cmlp import AveragePool, Conv, MaxPool
 from cmlp._export.snapshot import Scaling, Snapshot, Stage
-from cmlp._settings.layers import AveragePool, Conv, MaxPool, plan
 
 ARCHITECTURES = {
     "lenet": [(12, 12), Conv(3, 3), MaxPool(2), Conv(4, 2), AveragePool(2), 5, 3],
@@ -22,7 +22,7 @@ ARCHITECTURES = {
 def by_hand(sizes, dtype="float64", scaled=False):
     """A snapshot with random parameters, its reference, and some images."""
     random, stages = np.random.default_rng(0), []
-    for layer, inputs, outputs, shape in plan(sizes):
+    for layer, inputs, outputs, shape, _ in cmlp.Network(sizes)._plan():
         if shape is None:
             stages.append(Stage(layer, inputs, outputs))
         else:
@@ -33,7 +33,7 @@ def by_hand(sizes, dtype="float64", scaled=False):
         activations=[stage.activation for stage in stages],
         weights=[stage.weights for stage in stages if stage.weights is not None],
         biases=[stage.biases for stage in stages if stage.biases is not None],
-        settings=cmlp.Network([1, 1]).settings,
+        settings=cmlp.Network([1, 1], optimizer=cmlp.SGD(0.01)).settings,
         learning_rate=0.01,
     )
     reference, scaling = Reference(net), None
@@ -42,3 +42,24 @@ def by_hand(sizes, dtype="float64", scaled=False):
         scaling = Scaling(*random.uniform(0.5, 2, (2, images[0].size)))
         reference.scaler.shift, reference.scaler.factor = scaling.shift, scaling.factor
     return Snapshot(np.dtype(dtype), tuple(stages), scaling), reference, images
+
+
+# The sizes, and the mean and deviation of each input or channel.
+EVERYDAY = {
+    "table": ([4, 8, 1], [0, 5e4, -0.003, 40], [1, 2e4, 1e-4, 12]),
+    "one layer": ([2, 1], [70, 0], [9, 1e-3]),
+    "timestamps": ([2, 8, 1], [1.7e9, 0], [50, 1]),
+    "image": ([(6, 6, 2), Conv(3, 3), MaxPool(2), 1], [120, -4], [40, 0.1]),
+    "padded": ([(4, 4, 2), Conv(3, 3, padding="same"), 1], [120, 0], [40, 0.1]),
+    "pooled": ([(4, 4, 2), MaxPool(2), 5, 1], [120, -4], [40, 0.1]),
+}
+
+
+def in_everyday_units(name, **settings):
+    """A briefly trained network, and its data."""
+    sizes, mean, deviation = EVERYDAY[name]
+    scores = np.random.default_rng(0).normal(size=(200, *np.ravel(sizes[0])))
+    x, y = scores * deviation + mean, 3e5 + 1e4 * scores.reshape(200, -1).sum(axis=1)
+    net = cmlp.Network(sizes, seed=0, **settings)
+    net.fit(x, y, epochs=5)
+    return net, x, y

@@ -116,13 +116,16 @@ class Reference:
         self.loss_name, self.activations = net.settings["loss"], net.activations
         self.kinds = kinds_for(net.sizes)
         trainable = np.array([kind.has_parameters for kind in self.kinds])
-        self.dropout = trainable[:-1] * np.asarray(net.settings["dropout"])
+        self.dropout = np.zeros(len(self.kinds) - 1)
+        self.dropout[np.array([kind.is_activated for kind in self.kinds[:-1]], bool)] = (
+            net.settings["dropout"]
+        )
         self.learning_rate, self.frozen_layers, self.samples = net.learning_rate, 0, 0
-        self.scaler = Scaler(net.settings["scale"])
-        self.target_scaler = Scaler("standard" if net.settings["scale_targets"] else None)
+        self.scaler = Scaler(None if net.settings["scale"] == "auto" else net.settings["scale"])
+        self.target_scaler = Scaler("standard" if net.settings["scale_targets"] is True else None)
         # Each layer is one matrix [W b], which acts on [z 1]. A pool's has no rows.
         pairs = zip(net.weights, net.biases, strict=True)
-        matrices = (np.c_[W.reshape(len(b), -1), b].astype(float) for W, b in pairs)
+        matrices = (joined(W, b).astype(float) for W, b in pairs)
         self.layers = [next(matrices) if has else np.zeros((0, 1)) for has in trainable]
         self.reset_optimizer()
 
@@ -227,6 +230,11 @@ class Reference:
 
 
 SETTINGS = "optimizer", "weight_decay", "decay_biases", "clip_norm", "seed"
+
+
+def joined(W, b):
+    """Parameters that multiply no input are a column of biases."""
+    return np.c_[W.reshape(len(b), -1), b] if len(b) else W[:, None]
 
 
 def flat(x):

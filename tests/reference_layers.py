@@ -15,7 +15,7 @@ def with_ones(z):
 
 
 class Dense:
-    has_parameters = True
+    has_parameters = is_activated = True
 
     def __init__(self, units, inputs):
         self.shape = (units,)
@@ -72,7 +72,7 @@ class Conv(Dense):
 class Pool:
     """A weighted sum of each window's cells. `shares` gives the weights."""
 
-    has_parameters = False
+    has_parameters = is_activated = False
 
     def __init__(self, pool, image):
         self.windows = Windows(image, pool.size, pool.size)

@@ -30,6 +30,7 @@ TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 def twins(sizes, **settings):
     """A network and its reference. Biases are random too, so that they count from the start."""
     defaults = {"optimizer": OPTIMIZERS["momentum"], "init": "fan_in", "seed": 0}
+    defaults |= {"scale": None, "scale_targets": False}
     net = cmlp.Network(sizes, **{**defaults, **settings})
     return net, Reference(net)
 
@@ -37,7 +38,7 @@ def twins(sizes, **settings):
 def make_data(net, rows, density=1.0, seed=0):
     """Inputs, and targets that suit the output. Both are exact in float32."""
     random = np.random.default_rng(seed)
-    shape, outputs = (rows, net.sizes[0]), net.sizes[-1]
+    shape, outputs = (rows, *np.ravel(net.sizes[0])), net.sizes[-1]
     x = random.standard_normal(shape, np.float32) * (random.random(shape) < density)
     if net.activations[-1] == "softmax":
         return x, random.integers(outputs, size=rows)
@@ -61,10 +62,11 @@ def assert_same_function(net, reference, x, y, sample_weight=None, form=np.asarr
     assert_close(net.loss(given, y, sample_weight=sample_weight), loss, net.dtype, at_least=1)
     flat = net.gradients(given, y, sample_weight=sample_weight, flat=True)
     assert_close(flat, flatten(gradients), at_least=0.1)
-    by_input = reference.input_gradient(x, output)
+    by_input = reference.input_gradient(x, output).reshape(np.shape(x))
     assert_close(net.input_gradient(given, output), by_input, at_least=0.01)
     for layer, features in enumerate(reference.forward(x)[1][1:-1]):
-        assert_close(net.transform(given, layer), features, at_least=1)
+        shaped = features.reshape(-1, *reference.kinds[layer].shape)
+        assert_close(net.transform(given, layer), shaped, at_least=1)
 
 
 def assert_same_state(net, reference):

@@ -8,7 +8,7 @@ from images import ARCHITECTURES, by_hand
 from numpy.testing import assert_allclose
 from reference import flatten
 
-from cmlp._settings.layers import AveragePool, Conv, MaxPool, plan
+from cmlp import AveragePool, Conv, MaxPool, Network
 from cmlp._state.flat import split
 
 
@@ -55,9 +55,10 @@ def test_the_reference_matches_pytorch(name):
 @pytest.mark.parametrize("sizes", ARCHITECTURES.values(), ids=ARCHITECTURES)
 def test_shapes_and_the_flat_order_match_the_reference(sizes):
     snapshot, reference, _ = by_hand(sizes)
-    assert [placed.outputs for placed in plan(sizes)] == [kind.shape for kind in reference.kinds]
+    layers = Network(sizes)._plan()
+    assert [placed.outputs for placed in layers] == [kind.shape for kind in reference.kinds]
     stages = [stage for stage in snapshot.stages if stage.weights is not None]
-    for stage, weights, biases in zip(stages, *split(reference.parameters, sizes), strict=True):
+    for stage, weights, biases in zip(stages, *split(reference.parameters, layers), strict=True):
         assert np.array_equal(weights, stage.weights)
         assert np.array_equal(biases, stage.biases)
 
@@ -77,8 +78,20 @@ def test_layers_are_values():
         (lambda: Conv(1, 3, padding=1), TypeError, "'valid', 'same'; got 1"),
         (lambda: Conv(1, 3, stride=2, padding="same"), ValueError, "stride of 1"),
         (lambda: MaxPool((2, 0)), ValueError, "size of at least 1"),
-        (lambda: plan([784, Conv(1, 3), 2]), ValueError, r"sizes\[1\], Conv.*784 flat"),
-        (lambda: plan([(4, 9), Conv(1, 3), MaxPool(3)]), ValueError, r"\[2\], MaxPool.*\(2, 7\)"),
+        (lambda: Network([784, Conv(1, 3), 2]), ValueError, r"sizes\[1\], Conv.*784 flat"),
+        (
+            lambda: Network([(4, 9), Conv(1, 3), MaxPool(3), 2]),
+            ValueError,
+            r"\[2\], Max.*\(2, 7, 1\)",
+        ),
+        (lambda: Network([(4, 4), Conv(1, (1, 5)), 2]), ValueError, r"\[1\], Conv.*\(4, 4, 1\)"),
+        (lambda: Network([(4, 4), 9, MaxPool(1), 2]), ValueError, r"\[2\], MaxPool.*9 flat"),
+        (lambda: Network([(4, 4), Conv(1, 3)]), ValueError, "end in the number of outputs"),
+        (lambda: Network([Conv(1, 3), 2]), TypeError, "start with the inputs"),
+        (lambda: Network([(4,), 2]), ValueError, r"signal is \(length, 1, channels\)"),
+        (lambda: Network([(4, 0), 2]), ValueError, "each size of at least 1"),
+        (lambda: Network([(2**20, 2**20), MaxPool(2), 2]), ValueError, "at most"),
+        (lambda: Network([(4, 4), Conv(1, 2**62, padding="same"), 2]), ValueError, "Conv|at most"),
     ],
 )
 def test_impossible_layers(make, kind, message):

@@ -150,6 +150,7 @@ cdef dict describe(cmlp_config config, cmlp_info info):
     described = {
         "layers": [{} for _ in range(config.layer_count)],
         "isa": info.isa.decode(),
+        "uses_bfloat16": info.bfloat16,
         "slots": info.slots,
         "frozen_layers": info.frozen_layers,
         "samples": info.samples,

@@ -167,6 +167,8 @@ class _Source:
         if scaling := snapshot.input_scaling:
             yield self.array("input_shift", scaling.shift, snapshot.input_dtype)
             yield self.array("input_factor", scaling.factor, dtype)
+        if snapshot.unknown is not None:
+            yield self.array("unknown", snapshot.unknown, dtype)
         if scaling := snapshot.target_scaling:
             yield self.array("output_shift", scaling.shift, dtype)
             yield self.array("output_factor", scaling.factor, dtype)
@@ -215,7 +217,7 @@ class _Source:
             z=z,
             weights=f"{self.name}_weights{layer}",
             biases=f"{self.name}_biases{layer}",
-            source=f"z{layer - 1}[i]" if layer > 1 else self.scaled_input(),
+            source=f"z{layer - 1}[i]" if layer > 1 else self.known_input(),
             inputs=self.sizes[layer - 1],
             units=units,
             **_geometry(stage),
@@ -226,6 +228,10 @@ class _Source:
         elif stage.activation != "linear":
             code += f"    for (long j = 0; j < {units}; j++) {z}[j] = {function}({z}[j]);\n"
         return code
+
+    def known_input(self) -> str:
+        guard = "" if self.snapshot.unknown is None else f"isnan(x[i]) ? {self.name}_unknown[i] : "
+        return guard + self.scaled_input()
 
     def scaled_input(self) -> str:
         if not self.snapshot.input_scaling:

@@ -74,6 +74,9 @@ def export_onnx(snapshot: Snapshot, path: str) -> None:
         if input_dtype != g.dtype:
             z = g("Cast", z, to=g.element(g.dtype))
         z = g("Mul", z, g.constant(scaling.factor.reshape(inputs), name="input.factor"))
+    if snapshot.unknown is not None:
+        unknown = g.constant(snapshot.unknown.reshape(inputs), name="input.unknown")
+        z = g("Where", g("IsNaN", z), unknown, z)
     for index, stage in enumerate(snapshot.stages):
         z = ACTIVATIONS[stage.activation](g, LAYERS[stage.layer.kind](g, z, stage, index))
     if scaling := snapshot.target_scaling:

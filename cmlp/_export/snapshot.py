@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmlp import _core
+from cmlp._settings.extensions import Activation, Layer
 from cmlp._settings.layers import Shape
 from cmlp._settings.sizes import Kind
+from cmlp._state.flat import split
 from cmlp._state.readable import ReadableNetwork
+from cmlp._state.units import Scaling, hidden_scaling
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array
@@ -19,14 +22,6 @@ if TYPE_CHECKING:
 # float32 rounds to 1 part in 2^24. So in a column that lies this many spreads from zero, it would
 # move a value by a thousandth of the spread.
 FARTHEST_IN_FLOAT32 = 2.0**14
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """`scaled = (x - shift) * factor`, for each flat column."""
-
-    shift: Array
-    factor: Array
 
 
 @dataclass(frozen=True)
@@ -49,6 +44,7 @@ class Snapshot:
     stages: tuple[Stage, ...]
     input_scaling: Scaling | None = None
     target_scaling: Scaling | None = None
+    unknown: Array | None = None  # the scaled value that stands in for each input's NaN
 
     @property
     def input_dtype(self) -> np.dtype[Any]:
@@ -62,20 +58,39 @@ class Snapshot:
 def take_snapshot(network: ReadableNetwork) -> Snapshot:
     still = ReadableNetwork()  # another thread may be training the network itself
     still._load(network._to_bytes(), network._extensions)
-    for activation in still.activations:
-        if activation not in _core.activation_formulas():
+    layers = still._plan()
+    used = {*still.activations, *(placed.layer.kind for placed in layers)}
+    for part in still._extensions:
+        if isinstance(part, Activation | Layer) and part.name in used:
             raise ValueError(
-                f"expected built-in activations only; got {activation!r}. To run it from C, save "
-                "the network and load it with the C library"
+                f"expected built-in layers and activations only; got {part.name!r}. To run it from "
+                "C, save the network and load it with the C library"
             )
-    parameters = zip(still.weights, still.biases, strict=True)
+    # The hidden scalers come out of the parameters again: folded in, they would lose digits.
+    parameters = list(zip(*split(still._get_flat(exact=True), layers), strict=True))
+    if before := hidden_scaling(still):
+        parameters[0] = before.for_scaled_inputs(*parameters[0])
+    if after := hidden_scaling(still, targets=True):
+        parameters[-1] = after.for_scaled_outputs(*parameters[-1])
+    rounded = ([array.astype(still.dtype) for array in pair] for pair in parameters)
     stages = tuple(
-        Stage(layer, inputs, outputs, activation, *(next(parameters) if weights else ()))
+        Stage(layer, inputs, outputs, activation, *(next(rounded) if weights else ()))
         for (layer, inputs, outputs, weights, _), activation in zip(
-            still._plan(), still.activations, strict=True
+            layers, still.activations, strict=True
         )
     )
-    return Snapshot(still.dtype, stages, _scaling(still.scaler), _scaling(still.target_scaler))
+    columns = math.prod(layers[0].inputs)
+    return Snapshot(
+        still.dtype,
+        stages,
+        before.repeated(columns) if before else _scaling(still.scaler),
+        after or _scaling(still.target_scaler),
+        _unknown(still.scaler, columns) if still.settings["missing"] else None,
+    )
+
+
+def _unknown(scaler: Scaler | None, columns: int) -> Array:
+    return np.zeros(columns) if scaler is None else (scaler.mean - scaler.shift) * scaler.factor
 
 
 def _scaling(scaler: Scaler | None) -> Scaling | None:

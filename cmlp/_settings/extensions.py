@@ -85,9 +85,11 @@ class Extension:
         )
 
     def _call(self, field: str, inputs: list[Array], outputs: int = 1) -> list[Array]:
-        from cmlp._settings.derivatives import call
+        """The results of a function that takes `n` of each input and output."""
+        from cmlp._settings.derivatives import call, unwritten
 
-        return call(self._addresses[field], self._addresses["state"], inputs, outputs)
+        arrays, n = inputs + [unwritten(inputs[0])] * outputs, inputs[0].shape[1]
+        return call(self._addresses[field], self._addresses["state"], arrays, (n,))[len(inputs) :]
 
 
 class Activation(Extension):
@@ -127,17 +129,21 @@ class Activation(Extension):
         super().__init__(name, [function, slope], state, dtype)
 
     def check(self, a: Data | None = None) -> None:
-        """Raise `ValueError` unless the slope agrees with finite differences of the function.
+        """Raise `ValueError` unless the slope agrees with finite differences of the function, and
+        each unit's value depends on that unit alone.
 
         Args:
-            a: Where to look: one sample's units, or rows of them. By default a single unit, from
-                -4 to 4.
+            a: Where to look: one sample's units, or rows of them. By default rows of four units,
+                from -4 to 4.
         """
-        from cmlp._settings.derivatives import compare, points
+        from cmlp._settings.derivatives import compare, points, refuse_coupling
 
-        at = points("a", _sweep() if a is None else a, self.dtype)
-        [slope] = self._call("slope", [at, *self._call("activation", [at])])
-        compare(repr(self), lambda moved: self._call("activation", [moved])[0], at, slope)
+        def values(at: Array) -> Array:
+            return self._call("activation", [at])[0]
+
+        at = points("a", _sweep().reshape(4, -1).T if a is None else a, self.dtype)
+        refuse_coupling(repr(self), values, at)
+        compare(repr(self), values, at, self._call("slope", [at, values(at)])[0])
 
 
 class Layer(Extension):
