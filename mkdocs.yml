@@ -10,6 +10,7 @@ nav:
       - tables.md
       - online.md
       - settings.md
+      - layers.md
       - maths.md
       - api.md
   - With other tools:

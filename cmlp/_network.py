@@ -12,7 +12,7 @@ from cmlp._base.checks import flag, integer
 from cmlp._settings import config
 from cmlp._settings.extensions import Activation, Extension, Layer, Loss, Optimizer
 from cmlp._settings.optimizers import SGD, Adam
-from cmlp._settings.sizes import Size
+from cmlp._settings.sizes import Size, check_own_layers
 from cmlp._state.flat import split
 from cmlp._state.readable import ReadableNetwork
 from cmlp._training.fit import fit
@@ -311,6 +311,8 @@ def _rebuild(
     """Pickles name this function, so it cannot move."""
     network = kind.__new__(kind)
     network._load(source, extensions)
+    if extensions:
+        check_own_layers(network._describe())
     return network
 
 

@@ -63,3 +63,7 @@ def in_everyday_units(name, **settings):
     net = cmlp.Network(sizes, seed=0, **settings)
     net.fit(x, y, epochs=5)
     return net, x, y
+
+
+def with_holes(x):
+    return np.where(np.random.default_rng(1).random(x.shape) < 0.2, np.nan, x)

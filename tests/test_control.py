@@ -153,7 +153,7 @@ SCALERS = [{}, {"scale": "standard", "scale_targets": True}, {"scale": "minmax"}
 def test_a_copy_predicts_alike_whatever_the_scalers(ours, theirs, is_new):
     other = trained(**theirs)
     net = (
-        cmlp.Network([4, 8, 2], hidden="tanh", **ours) if is_new else trained(X * 3, Y + 5, **ours)
+        cmlp.Network([4, 8, 2], hidden="tanh", **ours) if is_new else trained(X * 3, Y * 2, **ours)
     )
     net.copy_from(other)
     assert_predict_alike(net, other)

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from images import ARCHITECTURES, by_hand
+from images import ARCHITECTURES, EVERYDAY, by_hand, in_everyday_units, with_holes
 from support import assert_close
 from toolchain import CORTEX_M4, EXAMPLES, WARNINGS, run, shared_library, symbols
 
@@ -106,6 +106,15 @@ def test_float32_needs_only_single_precision_maths_and_no_ram(tmp_path):
 def test_convolutions_and_pools(name, dtype, tmp_path):
     snapshot, reference, images = by_hand(ARCHITECTURES[name], dtype, scaled=True)
     assert_close(exported(snapshot, tmp_path)(images), reference.predict(images))
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+@pytest.mark.parametrize("scale", ["auto", "minmax"])
+def test_everyday_units_and_unknown_values(name, scale, dtype, tmp_path):
+    net, x, _ = in_everyday_units(name, scale=scale, missing=True, dtype=dtype)
+    expected = net.predict(with_holes(x))
+    actual = exported(take_snapshot(net), tmp_path)(with_holes(x))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * expected.std())
 
 
 def test_timestamps_keep_their_digits(tmp_path):

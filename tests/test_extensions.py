@@ -398,6 +398,19 @@ def test_check_passes_right_slopes_and_catches_wrong_ones(real):
         in_python(lambda a: np.maximum(a, a / 100), lambda a: a > 0, real).check()
 
 
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda a: a - a.mean(), lambda a: np.full_like(a, 1 - 1 / len(a))),
+        (lambda a: np.maximum(a, a.max() - 5), lambda a: a > a.max() - 5),
+        (lambda a: a[::-1], np.ones_like),
+    ],
+)
+def test_check_catches_an_activation_that_couples_its_units(function, slope):
+    with pytest.raises(ValueError, match=r"each unit alone; unit \d changed.*cmlp\.Layer"):
+        in_python(function, slope).check()
+
+
 def test_check_of_a_loss(paths, dtype):
     loss = extensions(paths, dtype).loss
     loss.check()
@@ -464,7 +477,7 @@ def test_a_pickle_names_a_modules_extension(monkeypatch):
 
 
 def test_export_c_refuses_only_an_activation(ours, tmp_path):
-    with pytest.raises(ValueError, match="built-in activations only; got 'sine'"):
+    with pytest.raises(ValueError, match="built-in layers and activations only; got 'sine'"):
         cmlp.Network([5, 4, 3], hidden=ours.hidden).export_c(tmp_path / "m.c", "m")
     assert not (tmp_path / "m.c").exists()
     cmlp.Network([5, 3], loss=ours.loss, optimizer=ours.optimizer).export_c(tmp_path / "m.c", "m")

@@ -322,7 +322,7 @@ def test_pretraining_finds_the_structure_of_the_inputs():
 
 
 def test_pretraining_spares_frozen_layers_and_clears_the_optimizer():
-    net = Network([12, 6, 4, 1], seed=0)
+    net = Network([12, 6, 4, 1], optimizer=cmlp.SGD(momentum=0.9), seed=0)
     net.step(PLANE, PLANE[:, 0])
     net.frozen_layers, before = 1, net.weights
     assert len(net.pretrain(PLANE, epochs=1, batch_size="full", noise=0)) == 1

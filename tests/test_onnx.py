@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from images import ARCHITECTURES, by_hand
+from images import ARCHITECTURES, EVERYDAY, by_hand, in_everyday_units, with_holes
 from numpy.testing import assert_allclose
 
 import cmlp
@@ -92,6 +92,16 @@ def test_convolutions_and_pools(name, dtype, path):
     assert_allclose(run(path, images), reference.predict(images), atol=TOLERANCE[dtype])
 
 
+@both_dtypes
+@pytest.mark.parametrize("name", EVERYDAY)
+@pytest.mark.parametrize("scale", ["auto", "minmax"])
+def test_everyday_units_and_unknown_values(name, scale, dtype, path):
+    net, x, _ = in_everyday_units(name, scale=scale, missing=True, dtype=dtype)
+    x = with_holes(x).astype("float64" if name == "timestamps" else dtype)
+    net.export_onnx(path)
+    assert_allclose(run(path, x), net.predict(x), rtol=0, atol=1e-4 * net.predict(x).std())
+
+
 def test_timestamps_keep_their_digits(path):
     net, start = cmlp.Network([1, 1]), 1_700_000_000.25
     net.weights = [[[1]]]
@@ -125,7 +135,7 @@ def uncalled():
 
 def test_an_activation_of_your_own_is_refused_and_nothing_is_written(path, uncalled):
     net = cmlp.Network([2, 3, 1], hidden=cmlp.Activation("mish", uncalled(2), uncalled(3)))
-    with pytest.raises(ValueError, match=r"expected built-in activations.*got 'mish'"):
+    with pytest.raises(ValueError, match=r"expected built-in layers and activations.*got 'mish'"):
         net.export_onnx(path)
     assert not path.exists()
 

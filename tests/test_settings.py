@@ -20,7 +20,10 @@ EVERYTHING = {
     "scale": "minmax",
     "scale_targets": True,
     "scale_window": 50,
+    "missing": True,
     "dtype": "float64",
+    "precision": None,
+    "steady": True,
     "seed": 2**64 - 1,
     "threads": 3,
 }
@@ -52,9 +55,13 @@ BAD_VALUES = [
     ({"dropout": [0.1, 0.1]}, "one entry per hidden layer"),
     *(({"clip_norm": norm}, "positive, finite clip_norm") for norm in (0, -1, np.inf)),
     ({"init": "xavier"}, "'glorot'.*got 'xavier'"),
-    ({"scale": "robust"}, "'standard'; got 'robust'"),
+    ({"scale": "robust"}, "'standard', 'auto'; got 'robust'"),
     ({"scale_targets": True, "output": "sigmoid"}, "needs a linear output"),
-    ({"scale_window": 100}, "together with scale"),
+    ({"scale_window": 100, "scale": None, "scale_targets": False}, "together with a scaler"),
+    ({"scale_window": 100, "optimizer": SGD(0.1)}, "together with a scaler"),
+    ({"scale_targets": "standard"}, "'auto'; got 'standard'"),
+    ({"precision": "float16"}, "'bfloat16'; got 'float16'"),
+    ({"optimizer": SGD(momentum=-1)}, "got momentum=-1.0"),
     ({"scale_window": 1, "scale": "standard"}, "scale_window of at least 2; got 1"),
     *(({"dtype": name}, "'float32', 'float64'") for name in ("float16", int, "f4,,", "x", None)),
     ({"seed": -1}, "seed of at least 0"),
@@ -71,6 +78,8 @@ BAD_TYPES = [
     ({"optimizer": SGD("0.1")}, "learning_rate to be a number"),
     ({"weight_decay": True}, "weight_decay to be a number"),
     ({"decay_biases": "no"}, "True or False"),
+    ({"missing": 1}, "missing to be True or False"),
+    ({"scale_targets": None}, "True or False"),
     ({"scale": True}, "'minmax'"),
     ({"seed": 0.5}, "seed to be an integer"),
 ]
@@ -96,6 +105,51 @@ def test_repr_leaves_out_defaults():
     assert repr(net) == "Network([2, 3, 1], hidden='tanh', loss='squared_error', seed=7)"
 
 
+@pytest.mark.parametrize(
+    ("optimizer", "shown"),
+    [
+        (SGD(adaptive=True), None),
+        (SGD(0.1), "SGD(learning_rate=0.1, momentum=0.9)"),
+        (SGD(0.1, 0, adaptive=False), "SGD(learning_rate=0.1, momentum=0.0)"),
+        (SGD(0.1, adaptive=True), "SGD(learning_rate=0.1, adaptive=True)"),
+        (SGD(momentum=0.25), "SGD(momentum=0.25)"),
+        (SGD(nesterov=True), "SGD(nesterov=True)"),
+    ],
+)
+def test_sgd_comes_back_as_it_was_given(optimizer, shown):
+    net = Network([2, 1], optimizer=optimizer, seed=7)
+    assert net.settings["optimizer"] == optimizer
+    assert repr(net).endswith(f"'squared_error', {f'optimizer={shown}, ' if shown else ''}seed=7)")
+    assert state(eval(repr(net), vars(cmlp))) == state(net)
+
+
+def test_plain_sgd_needs_a_rate():
+    with pytest.raises(ValueError, match="expected a learning_rate with adaptive=False"):
+        SGD(adaptive=False)
+    with pytest.raises(TypeError, match="adaptive to be True or False"):
+        SGD(0.1, adaptive="no")
+
+
+def test_the_rate_is_a_number_and_none_restores_the_default():
+    net, plain = Network([3, 2]), Network([3, 2], optimizer=SGD(0.01))
+    default = net.learning_rate
+    net.partial_fit(*make_data(net, 9), batch_size=4)
+    assert net.learning_rate == default > 0
+    net.learning_rate /= 2
+    assert net.settings["optimizer"] == SGD(default / 2, adaptive=True)
+    net.learning_rate = plain.learning_rate = None
+    assert net.learning_rate == plain.learning_rate == default
+    assert (net.settings["optimizer"], plain.settings["optimizer"]) == (SGD(), SGD(momentum=0.9))
+
+
+def test_threads_can_be_assigned(tmp_path):
+    Network([3, 2], threads=4).save(tmp_path / "model")
+    net = cmlp.load(tmp_path / "model")
+    for count in 2, None:
+        net.threads = count
+        assert net.threads == net.settings["threads"] == count
+
+
 def test_settings_may_come_from_numpy():
     given = {name: np.array(value)[()] for name, value in EVERYTHING.items()}
     net = Network(np.array([3, 5, 4, 2]), **{**given, "dtype": np.float64})
@@ -114,8 +168,6 @@ def test_the_default_loss_suits_the_output():
         ("fan_in", "relu", 1 / 200),
         ("glorot", "relu", 6 / 500),
         ("he", "tanh", 6 / 200),
-        (None, "relu", 6 / 200),
-        (None, "tanh", 6 / 500),
     ],
 )
 def test_initial_weights_are_uniform(init, output, bound):
@@ -124,6 +176,13 @@ def test_initial_weights_are_uniform(init, output, bound):
     assert 0.999 < abs(weights).max() <= 1
     np.testing.assert_allclose(np.histogram(weights, 10, (-1, 1))[0], 6000, rtol=0.05)
     assert abs(biases).max() == pytest.approx(1 if init == "fan_in" else 0, abs=0.02)
+
+
+@pytest.mark.parametrize(("hidden", "bound"), [("relu", 6 / 200), ("tanh", 3 / 200)])
+def test_by_default_inner_layers_suit_their_activation(hidden, bound):
+    weights = Network([5, 200, 300, 1], hidden=hidden, seed=0).weights[1] / bound**0.5
+    assert 0.999 < abs(weights).max() <= 1
+    np.testing.assert_allclose(np.histogram(weights, 10, (-1, 1))[0], 6000, rtol=0.05)
 
 
 def test_seeds(isa):
@@ -141,7 +200,7 @@ def test_seeds(isa):
 
 @pytest.fixture
 def net():
-    net = Network([3, 4, 2], seed=0)
+    net = Network([3, 4, 2], optimizer=SGD(0.01), seed=0)  # unscaled, so assignments are exact
     net.partial_fit(*make_data(net, 5))
     net.step({0: 1}, [0, 0])
     return net
@@ -195,6 +254,8 @@ def test_assigning_keeps_the_rest(net):
         ("frozen_layers", 3, ValueError, "from 0 to 2; got 3"),
         ("frozen_layers", -1, ValueError, "from 0 to 2; got -1"),
         ("frozen_layers", True, TypeError, "integer"),
+        ("threads", 0, ValueError, "threads from 1"),
+        ("missing", True, AttributeError, "missing is fixed"),
         ("dropout", 0.5, AttributeError, "dropout is fixed"),
         ("momentum", 0.5, AttributeError, "momentum is fixed"),
     ],
@@ -241,7 +302,7 @@ def test_a_network_that_was_never_initialised():
 
 @pytest.mark.parametrize(
     ("optimizer", "names"),
-    [(SGD(momentum=0), []), (SGD(), ["velocity"]), (Adam(), ["first_moment", "second_moment"])],
+    [(SGD(momentum=0), []), (SGD(0.1), ["velocity"]), (Adam(), ["first_moment", "second_moment"])],
 )
 def test_the_names_of_the_optimizers_state(optimizer, names):
     assert list(Network([2, 2], optimizer=optimizer).optimizer_state) == names

@@ -290,3 +290,25 @@ def test_only_a_fitted_mlp_converts():
             cmlp.sklearn.to_network(unfitted)
     with pytest.raises(TypeError, match="expected an MLPClassifier or MLPRegressor; got Ridge"):
         cmlp.sklearn.to_network(Ridge().fit(X, SIGNAL))
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_a_last_batch_of_one_row_may_overshoot_with_its_penalty(momentum):
+    """129 rows leave one for the last batch, whose decay times the rate is 5."""
+    changes = {"alpha": 50, "learning_rate_init": 0.1, "batch_size": 128, "momentum": momentum}
+    ours, theirs, y = pair("regression", max_iter=4, shuffle=False, **changes)
+    for model in ours, theirs:
+        model.fit(X[:129], y[:129])
+    assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-8)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_adam_takes_float32_values_near_a_billion(task):
+    ours, theirs, y = pair(task, solver="adam", learning_rate_init=0.001, max_iter=5)
+    huge = ((X + 3) * 1e9).astype(np.float32)
+    with np.errstate(over="ignore"):  # in scikit-learn's squared gradients
+        for model in ours, theirs:
+            model.fit(huge, y)
+    assert ours.n_iter_ == theirs.n_iter_
+    assert np.isfinite(ours.predict(huge)).all()
+    assert ours.loss_curve_[-1] < ours.loss_curve_[0]

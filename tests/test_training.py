@@ -113,16 +113,6 @@ def test_settings_changed_between_steps(optimizer, dtype):
     assert_trains_alike(net, reference, x, y)
 
 
-def test_the_automatic_rate_is_the_one_that_it_reports(dtype):
-    net, reference = twins(SIZES, optimizer=None, output="softmax", dtype=dtype)
-    for seed, rows in enumerate([1, 1, 1, 20, 1, 1, 300, 2, 1]):
-        x, y = make_data(net, rows, density=0.4, seed=seed)
-        net.step(x, y)
-        reference.learning_rate = net.learning_rate
-        reference.step(x, y)
-    assert_same_state(net, reference)
-
-
 @each_optimizer
 @pytest.mark.parametrize("hidden", [[], [50]], ids=["shallow", "deep"])
 def test_growing_in_a_stream(hidden, optimizer, dtype):

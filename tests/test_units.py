@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
-from images import EVERYDAY, in_everyday_units
+from images import EVERYDAY, in_everyday_units, with_holes
 from support import assert_close, assert_trains_alike, make_data, refused, twins
 
 import cmlp
@@ -99,10 +99,6 @@ def test_a_fit_that_learns_nothing_leaves_the_scaling_alone(is_new):
 
 
 # ---- Unknown values
-
-
-def with_holes(x):
-    return np.where(np.random.default_rng(1).random(x.shape) < 0.2, np.nan, x)
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])

@@ -122,6 +122,7 @@ def export_c(snapshot: Snapshot, path: str, name: str) -> None:
         raise TypeError(f"expected name to be a string; got {name!r}")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or re.fullmatch(KEYWORDS, name):
         raise ValueError(f"expected name to be a C identifier, such as 'model'; got {name!r}")
+    snapshot.require_kinds(LAYERS)
     source, target = _Source(snapshot, name), Path(path)
     files = {target: source.text().encode()}
     if not target.suffix.startswith(".h") and not is_special(target):

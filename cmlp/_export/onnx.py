@@ -66,6 +66,7 @@ class _Graph:
 
 
 def export_onnx(snapshot: Snapshot, path: str) -> None:
+    snapshot.require_kinds(LAYERS)
     g, z = _Graph(snapshot.dtype), "x"
     inputs, input_dtype = snapshot.stages[0].inputs, snapshot.input_dtype
     # The scalers stay apart from the weights: folding a large shift into a bias would lose digits.

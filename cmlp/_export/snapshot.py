@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,11 @@ class Snapshot:
             return self.dtype
         distance = abs(self.input_scaling.shift.astype(float) * self.input_scaling.factor)
         return np.dtype("float64") if distance.max() > FARTHEST_IN_FLOAT32 else self.dtype
+
+    def require_kinds(self, known: Container[str]) -> None:
+        for stage in self.stages:
+            if stage.layer.kind not in known:
+                raise ValueError(f"expected layers that this export can write; got {stage.layer}")
 
 
 def take_snapshot(network: ReadableNetwork) -> Snapshot:

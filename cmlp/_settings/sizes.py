@@ -81,6 +81,18 @@ def plan(settings: dict[str, Any]) -> list[Placed]:
     return placed
 
 
+def check_own_layers(settings: dict[str, Any]) -> None:
+    """A `Layer` that only shares its name with a saved one would read beyond its arrays."""
+    for fields, (layer, inputs, *_) in zip(settings["layers"], plan(settings), strict=True):
+        if isinstance(layer, Layer):
+            given = len(layer.initial(math.prod(inputs))), layer.outputs
+            if given != (saved := (fields["parameters"], fields["units"] or None)):
+                raise ValueError(
+                    f"expected {layer} to have {saved[0]} parameters and outputs={saved[1]}, as "
+                    f"when it was saved; got {given[0]} and outputs={given[1]}"
+                )
+
+
 def _parameters(layer: Kind, shape: Mapping[str, int]) -> tuple[Shape | None, int]:
     """C keeps parameters that multiply no input as biases. To the user they are the weights."""
     units, fan_in = shape["units"], shape["fan_in"]

@@ -22,7 +22,7 @@ loss.check(z=[[-1, -1, -1], [2, 2, 2]])
 rng = np.random.default_rng(0)
 X = rng.uniform(0, 1, (10_000, 1))
 y = rng.normal(np.sin(6 * X), 0.1 + X / 2)
-net = cmlp.Network([1, 32, 3], hidden="tanh", loss=loss, scale="standard", seed=0)
+net = cmlp.Network([1, 32, 3], hidden="tanh", loss=loss, seed=0)
 net.fit(X[:5000], np.tile(y[:5000], 3), epochs=100, schedule=cmlp.CosineDecay(100))
 
 covered = (y[5000:] < net.predict(X[5000:])).mean(axis=0)
