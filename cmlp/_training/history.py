@@ -23,8 +23,8 @@ class History:
             A run that holds out rows by itself has none for its closing epochs, which use them.
         learning_rate: The epoch's rate.
         best_epoch: The index of the epoch that the network was put back to, if any.
-        stopped_by: What ended the run: `"epochs"`, `"patience"`, `"callback"` or, when `fit` decided
-            by itself, `"plateau"`. `None` while it goes on.
+        stopped_by: What ended the run: `"epochs"`, `"patience"`, `"callback"` or, when `fit`
+            decided by itself, `"plateau"`. `None` while it goes on.
     """
 
     loss: list[float] = field(default_factory=list)

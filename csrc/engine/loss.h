@@ -74,7 +74,7 @@ INLINE real read_targets(const pass *p, size_t r) {
         read_scaled_row(y, &p->data->y, row, scaler);
     if (weight && weights->columns == 1) fill(weight, (real)dense_element(weights, row, 0), n);
     if (weight && weights->columns > 1) read_row(weight, weights, row);
-    const bool suspect = scaler->state != CMLP_EMPTY && p->purpose == TRAINING &&
+    const bool suspect = knows_usual_size(scaler) && p->purpose == TRAINING &&
                          p->targets == TARGETS && any_above(peaks_of(y, padded(n)), FARTHEST_SCORE);
     return p->s->damping[r] * (suspect ? damp_outlying_target(p, y, weight, n) : 1);
 }

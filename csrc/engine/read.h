@@ -128,7 +128,7 @@ INLINE vec survey_inputs(const pass *p, size_t r, const real *x, size_t n) {
     }
     const vec squares = n == 0 ? splat(0) : n <= LANES ? load(x) * load(x) : squares_of(x, n);
     const bool suspect = any_above(squares, FARTHEST_SCORE * FARTHEST_SCORE) &&
-                         p->purpose == TRAINING && p->net->input_scaler.state != CMLP_EMPTY;
+                         p->purpose == TRAINING && knows_usual_size(&p->net->input_scaler);
     p->s->damping[r] = RARELY(suspect) ? damp_outlying_input(p, x, n) : 1;
     return squares;
 }

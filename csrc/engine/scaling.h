@@ -161,11 +161,6 @@ INLINE bool is_learning(const cmlp_network *net, const request *call, const colu
     return beside >= net->layers + net->frozen && net->rate > 0;
 }
 
-/* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
-INLINE bool learns_before_step(const column_scaler *scaler) {
-    return !scaler->is_stepwise || (scaler->state == CMLP_EMPTY && !scaler->keeps_function);
-}
-
 OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *scaler, size_t first,
                        size_t rows) {
     if (scaler->is_stepwise) {

@@ -45,6 +45,16 @@ typedef struct {
     size_t shifted_count;
 } column_scaler;
 
+/* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
+static inline bool learns_before_step(const column_scaler *scaler) {
+    return !scaler->is_stepwise || (scaler->state == CMLP_EMPTY && !scaler->keeps_function);
+}
+
+/* Whether a scaled value that is large, in a training step, is an outlier. */
+static inline bool knows_usual_size(const column_scaler *scaler) {
+    return scaler->state != CMLP_EMPTY || (scaler->kind && learns_before_step(scaler));
+}
+
 #define ALERT_ROWS 512
 #define SAMPLING_PERIOD 32
 
