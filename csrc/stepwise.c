@@ -11,10 +11,8 @@
 #define TOLERATED_RATIO 1.4  /* between a centred column's spread and 1 */
 #define TOLERATED_OFFSET 0.3 /* of its mean from 0, in spreads; twice that once it is shifted */
 #define ORDINARY_RATIO 2.0   /* between any other column's size and 1 */
-#define FARTHEST_CENTRED                                                    \
-    8 /* no value seen is scaled beyond this, or in a column with zeros ... \
-       */
-#define FARTHEST_UNCENTRED 4
+#define FARTHEST_CENTRED 8   /* no value seen is scaled beyond this */
+#define FARTHEST_UNCENTRED 4 /* or this, in a column with zeros */
 #define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
 #define YOUNG 32                  /* values, which say little yet */
 #define ROWS_AFTER_OUTLIER 32     /* that are all observed */
@@ -81,6 +79,12 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
     return (affine){0, is_near_one(size) ? 1 : 1 / usable_spread(size, dtype)};
 }
 
+/* Early in a stream the spreads still grow, and undoing that would magnify the initial weights. */
+static bool has_settled(const cmlp_network *net, const column_scaler *scaler) {
+    return scaler->keeps_function || net->epochs ||
+           net->samples > 2 * USUAL_WINDOW * SAMPLING_PERIOD;
+}
+
 /* Whether a change of scale is to be undone in the weights. Initial weights are drawn for scaled
  * data, so at first it is not, unless they are the user's own. Nor is it for an input that has
  * jumped, where undoing it would take huge weights: the column has most likely changed its units.
@@ -93,7 +97,7 @@ static bool keeps_function(const scaler_job *job, size_t channel, affine from, a
     const bool is_first_sight =
         job->task == COLLECTING ? !has_learned : count < YOUNG && *since_of(scaler, channel) <= 0;
     if (scaler->keeps_function && is_first_sight) return true;
-    return has_learned && (count >= YOUNG || job->task == COLLECTING) &&
+    return has_learned && (job->task == COLLECTING || (count >= YOUNG && has_settled(job->net, scaler))) &&
            from.factor <= LARGEST_UNDONE_GROWTH * to.factor &&
            fabs(to.shift - from.shift) * from.factor <= FARTHEST_SCORE;
 }
@@ -113,8 +117,21 @@ static void review(const scaler_job *job, size_t channel, bool has_learned) {
         else
             cmlp_rescale_input(net, channel, scaler->channels, from, to);
     }
-    const bool is_surprise = to.shift != 0 && !is_near_one(to.factor / from.factor);
-    if (is_surprise && job->task == FOLLOWING) scaler->alert = ALERT_ROWS;
+}
+
+/* Whether a new scale is likely to be only the first of several. A lone outlier changes a scale
+ * too, but then one of the last two values was ordinary. */
+static bool is_on_the_move(const scaler_job *job, affine from, affine to, double x, double before) {
+    if (to.factor == from.factor) return false;
+    const double nearer = lesser(fabs(x - from.shift), fabs(before - from.shift));
+    return nearer * from.factor > FARTHEST_UNCENTRED ||
+           (job->is_target && to.factor > TOLERATED_RATIO * from.factor);
+}
+
+/* A column that has started afresh keeps its scale for a few values, if they fit it. */
+static bool awaits_values(column_statistics s, double since, affine scale) {
+    return s.count < FEWEST_TO_JUDGE && since >= YOUNG &&
+           fabs(s.previous - scale.shift) * scale.factor <= FARTHEST_SCORE;
 }
 
 /* ---- Observing ---- */
@@ -153,7 +170,14 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
     if (now.count < old.count) *since = (double)scaler->rows - 1; /* it has started afresh */
     if (now.count == old.count) *since += 1;                      /* it was left out */
     if (now.count > old.count && x == 0 && !job->is_target) *since -= 1;
-    if (job->task != COLLECTING) review(job, channel, scaler->rows > YOUNG);
+    if (job->task == COLLECTING) return;
+    const affine from = cmlp_scale_of(job->net, scaler, channel);
+    if (job->task == MENDING || !awaits_values(now, *since, from))
+        review(job, channel, scaler->rows > YOUNG);
+    const affine to = cmlp_scale_of(job->net, scaler, channel);
+    if (job->task == FOLLOWING &&
+        (now.count < old.count || is_on_the_move(job, from, to, x, old.previous)))
+        scaler->alert = ALERT_ROWS;
 }
 
 static void observe_sparse_row(scaler_job *job, size_t row) {
