@@ -17,7 +17,8 @@
 #define YOUNG 32                  /* values, which say little yet */
 #define ROWS_AFTER_OUTLIER 32     /* that are all observed */
 #define LARGEST_UNDONE_GROWTH 4   /* of a column's spread */
-#define MOST_POSITIONS 64         /* observed in one image */
+#define LARGEST_OUTPUT_WEIGHT 4
+#define MOST_POSITIONS 64 /* observed in one image */
 #define FEWEST_REFIT_ROWS 1024
 #define MOST_REFIT_VALUES (1 << 20)
 
@@ -85,6 +86,15 @@ static bool has_settled(const cmlp_network *net, const column_scaler *scaler) {
            net->samples > 2 * USUAL_WINDOW * SAMPLING_PERIOD;
 }
 
+/* While the targets' spread collapses, keeping the predictions would magnify their error, with the
+ * output weights, faster than steps can undo it. At the default rate the network is let follow. */
+static bool would_magnify_error(const scaler_job *job, affine from, affine to) {
+    const cmlp_network *net = job->net;
+    return job->task == FOLLOWING && to.factor > TOLERATED_RATIO * from.factor &&
+           net->config.learning_rate == CMLP_AUTOMATIC_RATE &&
+           net->engine->largest_weight(&last_layer(net)->parameters) > LARGEST_OUTPUT_WEIGHT;
+}
+
 /* Whether a change of scale is to be undone in the weights. Initial weights are drawn for scaled
  * data, so at first it is not, unless they are the user's own. Nor is it for an input that has
  * jumped, where undoing it would take huge weights: the column has most likely changed its units.
@@ -93,11 +103,13 @@ static bool keeps_function(const scaler_job *job, size_t channel, affine from, a
                            bool has_learned) {
     const column_scaler *scaler = job->scaler;
     const double count = statistics_of(scaler, channel).count;
-    if (job->is_target) return scaler->keeps_function || has_learned;
+    if (job->is_target)
+        return (scaler->keeps_function || has_learned) && !would_magnify_error(job, from, to);
     const bool is_first_sight =
         job->task == COLLECTING ? !has_learned : count < YOUNG && *since_of(scaler, channel) <= 0;
     if (scaler->keeps_function && is_first_sight) return true;
-    return has_learned && (job->task == COLLECTING || (count >= YOUNG && has_settled(job->net, scaler))) &&
+    return has_learned &&
+           (job->task == COLLECTING || (count >= YOUNG && has_settled(job->net, scaler))) &&
            from.factor <= LARGEST_UNDONE_GROWTH * to.factor &&
            fabs(to.shift - from.shift) * from.factor <= FARTHEST_SCORE;
 }
@@ -223,7 +235,8 @@ static scaler_job start_job(cmlp_network *net, column_scaler *scaler, const scal
         {.window = net->config.scale_window ? (double)net->config.scale_window : unstated,
          .rows = 1,
          .restart_age = is_target ? EARLY_COUNT : INFINITY,
-         .tolerance = WILD_DISTANCE},
+         .tolerance = WILD_DISTANCE,
+         .glitch = LONGEST_GLITCH},
         FOLLOWING};
 }
 
@@ -275,6 +288,7 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
     if (has_learned && rows->count < YOUNG) return;
     scaler_job job = start_job(net, scaler, rows);
     job.task = COLLECTING, job.how.window = INFINITY, job.how.restart_age = EARLY_COUNT;
+    job.how.glitch = 0;
     for (size_t c = 0; scaler->state != CMLP_EMPTY && c < scaler->channels; c++) {
         if (statistics_of(scaler, c).count)
             store_statistics(scaler->statistics, scaler->capacity, c, (column_statistics){0});

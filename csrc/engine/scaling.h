@@ -53,6 +53,7 @@ INLINE scaler_task start_task(const cmlp_network *net, const scratch *s, column_
                                  .rows = 1,
                                  .restart_age = follows_jumps ? INFINITY : EARLY_COUNT,
                                  .tolerance = WILD_DISTANCE,
+                                 .glitch = LONGEST_GLITCH,
                                  .spans_zero = scaler->kind == CMLP_SCALE_MAXABS}};
 }
 
@@ -191,7 +192,7 @@ OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scale
  * become exactly those of the values that are not wild beside the final range. */
 static cmlp_status fit_named_scaler(cmlp_network *net, const request *call, column_scaler *scaler) {
     scaler_task task = start_task(net, call->workspace->scratch, scaler);
-    task.action = OBSERVE, task.how.restart_age = EARLY_COUNT;
+    task.action = OBSERVE, task.how.restart_age = EARLY_COUNT, task.how.glitch = 0;
     TRY(run_task(net, call, &task, 0, call->rows));
     if (task.doubted) {
         task.fences =

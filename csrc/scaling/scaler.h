@@ -96,6 +96,7 @@ static inline double usable_spread(double spread, cmlp_type dtype) {
 #define DOUBT_TO_BELIEVE 2.5 /* so the third wild value is taken in, unless they are far apart */
 #define DOUBT_MEMORY 512.0   /* ordinary rows, in which one wild value is forgotten */
 #define WILD_RUN 3           /* wild values in a row, which mean that the column has changed */
+#define LONGEST_GLITCH 64    /* wild values in a row of a stream, which count as one */
 #define EARLY_COUNT 20       /* a range that is this young may rest on one wild value */
 #define EARLY_QUIET_RUN 6    /* tiny changes in a row, which show that it does */
 #define LATE_QUIET_RUN 64    /* the same for an old range: the column's spread has collapsed */
@@ -105,6 +106,7 @@ typedef struct {
     double rows;        /* that this value stands for, if only some are observed */
     double restart_age; /* a column with more values than this never starts afresh */
     double tolerance;   /* WILD_DISTANCE, or INFINITY to take every value in */
+    double glitch;      /* LONGEST_GLITCH, or 0 if the rows are in no order of time */
     bool spans_zero;    /* whether the range reaches to 0, as zeros are not observed */
 } observation;
 
@@ -130,7 +132,9 @@ static inline column_statistics observe(column_statistics s, double x, observati
 
     double streak = tiny ? greater(s.streak, 0) + 1 : 16 * change > range ? 0 : s.streak;
     streak = wild ? lesser(s.streak, 0) - 1 : change > 0 ? streak : greater(s.streak, 0);
-    double doubt = wild ? s.doubt + 1 : greater(0, s.doubt - how.rows / DOUBT_MEMORY);
+    const bool in_glitch = (streak < -1) & (streak >= -how.glitch);
+    double doubt =
+        wild ? s.doubt + (in_glitch ? 0 : 1) : greater(0, s.doubt - how.rows / DOUBT_MEMORY);
     doubt = change > 0 ? doubt : s.doubt;
     const double quiet_run = s.count <= EARLY_COUNT ? EARLY_QUIET_RUN : LATE_QUIET_RUN;
     const bool restarts =
