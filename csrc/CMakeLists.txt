@@ -9,6 +9,8 @@ option(CMLP_NO_THREADS "Leave out threads" OFF)
 option(CMLP_NO_FILES "Leave out cmlp_save and cmlp_load" OFF)
 option(CMLP_NO_FLOAT64 "Leave out float64 networks" OFF)
 option(CMLP_NO_MALLOC "Leave out malloc: networks need a host's allocator" OFF)
+option(CMLP_NO_IMAGES "Leave out convolution and pooling" OFF)
+option(CMLP_NO_BATCHES "Leave out mini-batches and evaluation" OFF)
 option(CMLP_SCALAR "Use no vector instructions" ${MSVC})
 option(CMLP_INSTALL "Install cmlp" ${PROJECT_IS_TOP_LEVEL})
 
@@ -55,7 +57,8 @@ if(NOT CMLP_NO_THREADS)
     target_compile_options(cmlp PRIVATE $<$<C_COMPILER_ID:MSVC>:/experimental:c11atomics>)
 endif()
 
-foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_NO_MALLOC CMLP_SCALAR)
+foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_NO_MALLOC CMLP_NO_IMAGES
+        CMLP_NO_BATCHES CMLP_SCALAR)
     if(${switch})
         target_compile_definitions(cmlp PUBLIC ${switch})
         string(APPEND pc_definitions " -D${switch}")

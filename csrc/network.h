@@ -166,6 +166,12 @@ static inline bool can_decay(const cmlp_config *config, double weight, double de
     return weight * decay <= largest_step(config->dtype) * (1 - config->momentum);
 }
 
+#ifdef CMLP_NO_BATCHES
+#define HAS_BATCHES false
+#else
+#define HAS_BATCHES true
+#endif
+
 #define TRY(call)                               \
     do {                                        \
         cmlp_status failure = (call);           \

@@ -215,7 +215,7 @@ static void observe_row(scaler_job *job, size_t position) {
         return;
     }
     const size_t pixels = scaler->columns / channels, step = pixels / MOST_POSITIONS | 1;
-    for (size_t pixel = (size_t)(scaler->rows % step); pixel < pixels; pixel += step) {
+    for (size_t pixel = (size_t)scaler->rows % step; pixel < pixels; pixel += step) {
         scaler->rows += job->task != MENDING;
         for (size_t c = 0; c < channels; c++)
             if (!job->is_target || !is_placeholder(data, row, c))

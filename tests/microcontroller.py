@@ -10,7 +10,7 @@ import cmlp
 
 TESTS = Path(__file__).parent
 FLAGS = """-std=c11 -Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -fno-math-errno
-    --specs=nano.specs -nostartfiles -ffunction-sections -fdata-sections -Wl,--gc-sections
+    --specs=nano.specs -flto -flto-partition=one -nostartfiles -ffunction-sections -fdata-sections -Wl,--gc-sections
     -DCMLP_NO_THREADS -DCMLP_NO_FILES -DCMLP_NO_FLOAT64 -DCMLP_NO_MALLOC -DCMLP_NO_IMAGES
     -DCMLP_NO_BATCHES -Wall -Wextra -Werror""".split()
 REPORT = ["status", "arena", "stack_for_steps", "stack_for_saving", "counted_steps", "correct"]

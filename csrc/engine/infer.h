@@ -88,7 +88,8 @@ OUTLINE cmlp_status explain_flaw(const cmlp_network *net, request *call, size_t 
 
 static cmlp_status transform(const cmlp_network *net, request *call) {
     if (is_sparse(call->data)) TRY(check(net, call));
-    if (call->rows == 1 || (call->rows < FEWEST_ROWS_TO_COPY && !is_settled_from(net, 0))) {
+    if (!HAS_BATCHES || call->rows == 1 ||
+        (call->rows < FEWEST_ROWS_TO_COPY && !is_settled_from(net, 0))) {
         TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1}));
         pass p = start_pass(net, call, PREDICTING);
         if (!net->is_all_dense) assign_workers(net, p.s, 1, 1);
@@ -123,6 +124,7 @@ static cmlp_status differentiate(const cmlp_network *net, request *call, batch_r
 }
 
 static cmlp_status evaluate(const cmlp_network *net, request *call) {
+    if (!HAS_BATCHES) return CMLP_BAD_ARGUMENT;
     real *flat = call->out;
     batch_run run = {.stores_all = flat, .row_losses = call->row_losses};
     TRY(differentiate(net, call, &run));
@@ -137,5 +139,6 @@ static cmlp_status evaluate(const cmlp_network *net, request *call) {
 }
 
 static cmlp_status input_gradient(const cmlp_network *net, request *call) {
+    if (!HAS_BATCHES) return CMLP_BAD_ARGUMENT;
     return differentiate(net, call, &(batch_run){.input_gradients = call->out});
 }

@@ -126,7 +126,7 @@ INLINE cmlp_status learn_sample(trainer *t, size_t position, const bool usual) {
     vec delta_squares = p->s->last->delta_squares = score(p, 1, true);
     add_sample_loss(&run->loss, p);
     if (RARELY(run->predictions)) write_predictions(p, run->predictions, true);
-    if (RARELY(t->sweeps) && try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
+    if (LANES > 1 && RARELY(t->sweeps) && try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
     delta_squares += backward_sample(p, usual || run->input_gradients ? 0 : net->frozen, usual);
     if (UNUSUALLY(t->has_extras)) gather_extras(t);
 
@@ -155,7 +155,7 @@ static cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
     assign_workers(t->net, p.s, t->run.workers, rows);
     for (p.position = first; p.position < first + rows; p.position += p.rows) {
         p.rows = smaller(t->run.chunk_rows, first + rows - p.position);
-        (rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
+        (!HAS_BATCHES || rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
         if (collect_flaws(p.s)) return CMLP_DIVERGED;
         TRY(pace(t->call->workspace, p.rows, t->net->work));
     }
@@ -196,7 +196,7 @@ OUTLINE cmlp_status prepare_step(trainer *t, size_t first, size_t rows, unsigned
         t->run.workers = 1;
         assign_workers(net, t->run.chunk.s, 1, 1);
     }
-    if (t->looks_ahead) {
+    if (LANES > 1 && t->looks_ahead) {
         t->run.chunk.position = first;
         t->run.chunk.s->layers->arrays.matrix.known_products =
             look_ahead(&t->ahead, &t->run.chunk, t->call);
@@ -233,8 +233,8 @@ INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
     cmlp_status status = RARELY(t->prepares) ? prepare_step(t, first, rows, &early) : CMLP_OK;
     if (RARELY(status))
         ;
-    else if (RARELY(rows > 1 || !t->is_usual))
-        status = rows > 1 ? learn_batch(t, first, rows) : learn_any_sample(t, first);
+    else if (RARELY(LANES == 1 || rows > 1 || !t->is_usual)) /* scalar code keeps one copy */
+        status = HAS_BATCHES && rows > 1 ? learn_batch(t, first, rows) : learn_any_sample(t, first);
     else
         status = learn_sample(t, first, true);
     t->run.chunk.s->layers->arrays.matrix.known_products = NULL;
@@ -269,6 +269,7 @@ INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
 
 INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) {
     const size_t rows = smaller(call->batch_size, call->rows);
+    if (!HAS_BATCHES && rows > 1) return CMLP_BAD_ARGUMENT;
     const bool sparse = is_sparse(call->data);
     batch_run *run = &t->run;
     t->net = net, t->call = call, t->limit = gradient_limit(net);

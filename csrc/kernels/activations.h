@@ -10,7 +10,7 @@ typedef struct {
 
 INLINE with_slope linear_unit(vec a) { return (with_slope){a, splat(1)}; }
 
-INLINE with_slope relu_unit(vec a) {
+KERNEL with_slope relu_unit(vec a) {
     return (with_slope){vmax(splat(0), a), choose(MASK(a > splat(0)), splat(1), splat(0))};
 }
 
@@ -68,7 +68,7 @@ typedef struct {
     size_t rows, width, stride;
 } extent;
 
-INLINE vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope, size_t at,
+KERNEL vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope, size_t at,
                       size_t lanes, const bool is_last) {
     const with_slope result = unit(load(a + at));
     const vec value = is_last ? keep_first(result.value, lanes, 0) : result.value;
@@ -78,7 +78,7 @@ INLINE vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope,
 }
 
 /* The rows' last vectors come apart, so that narrow rows make one tight loop. */
-INLINE vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
+KERNEL vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
     const size_t last = (block.width - 1) / LANES * LANES;
     vec squares = splat(0), earlier = splat(0);
     for (size_t row = 0, at = 0; last && row < block.rows; row++, at += block.stride) {

@@ -21,19 +21,30 @@ typedef uint64_t real_bits;
 
 #define REAL_TYPE BY_PRECISION(CMLP_FLOAT32, CMLP_FLOAT64)
 
-#if (defined(__GNUC__) || defined(__clang__)) && !defined(__OPTIMIZE_SIZE__)
-/* INLINE functions take compile-time constants as arguments, and fold them as templates would. */
-#define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
-#ifdef __clang__ /* which would take a count as a partial unrolling, before it knows the bounds */
-#define UNROLL _Pragma("clang loop unroll(full)")
+/* INLINE functions take compile-time constants as arguments, and fold them as templates would. A
+ * build for size does so only with KERNEL ones, which run once for each weight or unit. */
+#if defined(__GNUC__) || defined(__clang__)
+#define KERNEL static inline __attribute__((always_inline))
+#ifdef __OPTIMIZE_SIZE__
+#define INLINE static inline
+#define OUTLINE static
+#define UNROLL
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define INLINE KERNEL
+#define OUTLINE static __attribute__((noinline))
+#define UNROLL UNROLL_KERNEL
+#endif
+#ifdef __clang__ /* which would take a count as a partial unrolling, before it knows the bounds */
+#define UNROLL_KERNEL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL_KERNEL _Pragma("GCC unroll 16")
 #endif
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* into L2 */
 #else
+#define KERNEL static inline
+#define UNROLL_KERNEL
 #define INLINE static inline
 #define OUTLINE static
 #define UNROLL
@@ -173,12 +184,16 @@ INLINE vec gather_lanes(vec v, vec_bits indices) {
 #endif
 }
 
-INLINE vec choose(vec_bits mask, vec yes, vec no) {
+KERNEL vec choose(vec_bits mask, vec yes, vec no) {
+#if LANES == 1
+    return mask ? yes : no;
+#else
     return from_bits((mask & to_bits(yes)) | (~mask & to_bits(no)));
+#endif
 }
 
 /* The first n lanes of v, and `rest` in the others. n may exceed LANES. */
-INLINE vec keep_first(vec v, size_t n, real rest) {
+KERNEL vec keep_first(vec v, size_t n, real rest) {
 #if VECTOR_BYTES == 64
     return X86(mask_mov)(splat(rest), (1u << smaller(n, LANES)) - 1, v);
 #else
@@ -248,11 +263,11 @@ INLINE vec madd_pairs(vec a, vec b, vec c) {
 
 /* Both return b if it is NaN, so that a clamp never hides one. */
 #ifdef X86
-INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
-INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
+KERNEL vec vmax(vec a, vec b) { return X86(max)(a, b); }
+KERNEL vec vmin(vec a, vec b) { return X86(min)(a, b); }
 #else
-INLINE vec vmax(vec a, vec b) { return choose(MASK(a > b), a, b); }
-INLINE vec vmin(vec a, vec b) { return choose(MASK(a < b), a, b); }
+KERNEL vec vmax(vec a, vec b) { return choose(MASK(a > b), a, b); }
+KERNEL vec vmin(vec a, vec b) { return choose(MASK(a < b), a, b); }
 #endif
 
 INLINE vec vsqrt(vec v) {

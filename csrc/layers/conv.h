@@ -7,8 +7,7 @@
 
 #include "layer.h"
 
-#define CONV_BLOCK (16 * TALL_TILE_ROWS) /* positions that are taken together */
-#define PATCH_BLOCK (16 * TILE_ROWS)     /* of those, going back */
+#define PATCH_BLOCK (16 * TILE_ROWS) /* of those, going back */
 #define REALS_PER_OFFSET ((sizeof(size_t) + sizeof(real) - 1) / sizeof(real))
 
 INLINE size_t stride_along(const cmlp_layer *settings, int axis) {

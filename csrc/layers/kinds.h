@@ -1,14 +1,17 @@
 /* Every kind of layer. */
 #pragma once
 
-#include "conv.h"
 #include "dense.h"
 #include "extension.h"
+#ifndef CMLP_NO_IMAGES
+#include "conv.h"
 #include "pool.h"
+#endif
 
 /* Dense comes first, and a user's, which has no name here, last. */
 static const layer_kind layer_kinds[] = {
-    {"dense", dense_plan, dense_forward, dense_backward, dense_gradient, true},
+    {"dense", dense_plan, HAS_BATCHES ? dense_forward : NULL, HAS_BATCHES ? dense_backward : NULL,
+     dense_gradient, true},
 #ifndef CMLP_NO_IMAGES
     {"conv", conv_plan, conv_forward, conv_backward, conv_gradient, false},
     {"max_pool", pool_plan, max_pool_forward, max_pool_backward, NULL, false},

@@ -6,6 +6,8 @@
 
 #include "../matrix/matrix.h"
 
+#define CONV_BLOCK (16 * TALL_TILE_ROWS) /* positions that are taken together */
+
 /* A layer's arrays, with a row for each sample. A row may be read up to a vector past its end. */
 typedef struct {
     row_block x, dx;    /* the layer's input, and dLoss/dx */

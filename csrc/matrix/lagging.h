@@ -46,7 +46,7 @@ INLINE void catch_up_strip(const line_run *run, size_t column, size_t offset, co
     const row_block new_w = run->new_w, new_v = run->new_v;
     for (size_t r = 0, line = run->line, count = run->count; r < count; r++, line++) {
         const real *w = weights_of(&m) + line * m.stride + column;
-        vec change[CATCH_UP_VECTORS], velocity[CATCH_UP_VECTORS];
+        vec change[CATCH_UP_VECTORS], velocity[CATCH_UP_VECTORS] = {0};
         UNROLL
         for (int k = 0; k < vectors; k++) {
             vec weight = in_register(load(w + k * LANES));

@@ -18,11 +18,11 @@ typedef struct {
 
 typedef enum { ALL_LINES, LISTED_LINES, LAGGING_LINES } line_form;
 
-INLINE size_t line_index(const line_set *lines, size_t k, const line_form form) {
+KERNEL size_t line_index(const line_set *lines, size_t k, const line_form form) {
     return form == ALL_LINES ? k : lines->indices[k];
 }
 
-INLINE real value_for(const line_set *lines, const real *x, size_t k, const line_form form) {
+KERNEL real value_for(const line_set *lines, const real *x, size_t k, const line_form form) {
     return x[form == ALL_LINES || lines->packed ? k : lines->indices[k]];
 }
 
@@ -36,22 +36,22 @@ INLINE size_t to_needed_velocity(const line_set *lines, size_t k) {
 
 /* ---- out = start + the sum of x[k] line[k] ---- */
 
-#define STRIP_VECTORS (LANES > 1 ? 8 : 2)
+#define STRIP_VECTORS (LANES > 1 ? 8 : 4)
 #define WIDE_STRIP_VECTORS (STRIP_VECTORS * REGISTERS / 16) /* long runs suit the prefetcher */
 
-INLINE void add_line(vec *sum, real x, const real *line, const int vectors) {
-    UNROLL
+KERNEL void add_line(vec *sum, real x, const real *line, const int vectors) {
+    UNROLL_KERNEL
     for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(line + v * LANES), sum[v]);
 }
 
 /* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn. */
-INLINE void combine_strip(const line_set *lines, const real *x, const real *start, real *out,
+KERNEL void combine_strip(const line_set *lines, const real *x, const real *start, real *out,
                           size_t column, const int vectors, const line_form form) {
-    const int chains = vectors <= 4 ? 2 : 1;
+    const int chains = vectors <= 4 && LANES > 1 ? 2 : 1;
     const size_t count = lines->count, stride = lines->stride;
     const real *w = lines->w + column;
     vec sum[2][WIDE_STRIP_VECTORS];
-    UNROLL
+    UNROLL_KERNEL
     for (int v = 0; v < vectors; v++) {
         sum[0][v] = start ? load(start + column + v * LANES) : splat(0);
         sum[1][v] = splat(0);
@@ -64,7 +64,7 @@ INLINE void combine_strip(const line_set *lines, const real *x, const real *star
                  line + to_needed_velocity(lines, k), vectors);
     }
     for (; k + chains <= count; k += chains) {
-        UNROLL
+        UNROLL_KERNEL
         for (int c = 0; c < chains; c++)
             add_line(sum[c], value_for(lines, x, k + c, form),
                      w + line_index(lines, k + c, form) * stride, vectors);
@@ -72,12 +72,12 @@ INLINE void combine_strip(const line_set *lines, const real *x, const real *star
     if (chains > 1 && k < count)
         add_line(sum[0], value_for(lines, x, k, form), w + line_index(lines, k, form) * stride,
                  vectors);
-    UNROLL
+    UNROLL_KERNEL
     for (int v = 0; v < vectors; v++)
         store(out + column + v * LANES, chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v]);
 }
 
-INLINE void combine_strips(const line_set *lines, const real *x, const real *start, real *out,
+KERNEL void combine_strips(const line_set *lines, const real *x, const real *start, real *out,
                            const line_form form) {
     const size_t width = lines->width;
     size_t column = 0;
@@ -87,10 +87,11 @@ INLINE void combine_strips(const line_set *lines, const real *x, const real *sta
         combine_strip(lines, x, start, out, column, STRIP_VECTORS, form);
         column += STRIP_VECTORS * LANES;
     }
-    UNROLL
-    for (int vectors = 1; vectors < STRIP_VECTORS; vectors++)
+    UNROLL_KERNEL
+    for (int vectors = 1; LANES > 1 && vectors < STRIP_VECTORS; vectors++)
         if (width - column == (size_t)vectors * LANES)
             combine_strip(lines, x, start, out, column, vectors, form);
+    while (LANES == 1 && column < width) combine_strip(lines, x, start, out, column++, 1, form);
 }
 
 OUTLINE void combine_all(const real *w, size_t count, size_t width, size_t stride, const real *x,
@@ -110,7 +111,7 @@ OUTLINE void combine_listed(const line_set *lines, const real *x, const real *st
 INLINE void combine_lines(const line_set *lines, const real *x, const real *start, real *out) {
     if (lines->indices)
         combine_listed(lines, x, start, out);
-    else if (lines->width == LANES)
+    else if (LANES > 1 && lines->width == LANES)
         combine_strip(lines, x, start, out, 0, 1, ALL_LINES);
     else
         combine_all(lines->w, lines->count, lines->width, lines->stride, x, start, out);
@@ -127,7 +128,7 @@ typedef struct {
 } line_gradients;
 
 /* Returns the lanes of the line's dot product with `back` before the step, unless that is NULL. */
-INLINE vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
+KERNEL vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
                      const real *restrict d, const real *restrict back, const idle_steps *lag,
                      const rule *by, const int form) {
     const bool has_first = form & WITH_VELOCITY || form == ADAM_FORM;
@@ -150,7 +151,7 @@ INLINE vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
     return dot;
 }
 
-INLINE vec step_nth_line(const line_set *lines, size_t k, const line_gradients *g, const real *back,
+KERNEL vec step_nth_line(const line_set *lines, size_t k, const line_gradients *g, const real *back,
                          const rule *by, const line_form listing, const int form) {
     const size_t i = line_index(lines, k, listing);
     const idle_steps lag = listing == LAGGING_LINES ? lines->lags[k] : (idle_steps){0};
@@ -162,15 +163,15 @@ INLINE vec step_nth_line(const line_set *lines, size_t k, const line_gradients *
 
 /* Lines [first, end) of the set. The arguments are copies, which the stores to the weights cannot
  * be suspected of changing. */
-INLINE void step_range(line_set lines, size_t first, size_t end, line_gradients g, rule by,
+KERNEL void step_range(line_set lines, size_t first, size_t end, line_gradients g, rule by,
                        const line_form listing, const int form) {
     for (size_t k = first; k < end; k++) step_nth_line(&lines, k, &g, NULL, &by, listing, form);
 }
 
 /* A line of one vector would spend as long on its loop as in it. */
-INLINE void step_all_as(line_set lines, size_t first, size_t end, line_gradients g, const rule *by,
+KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients g, const rule *by,
                         const int form) {
-    if (lines.width != LANES) {
+    if (LANES == 1 || lines.width != LANES) {
         step_range(lines, first, end, g, *by, ALL_LINES, form);
         return;
     }
@@ -210,7 +211,7 @@ OUTLINE void step_lines(const line_set *lines, size_t first, size_t end, const l
 
 /* The dot products of a few lines from k, which share their loads of d, folded into one vector.
  * Past the last line come lines of zeros or, in a list, the last one again. */
-INLINE vec dot_group(const line_set *lines, size_t k, const real *d, const line_form form) {
+KERNEL vec dot_group(const line_set *lines, size_t k, const real *d, const line_form form) {
     const real *w[GROUP_LINES];
     size_t place[GROUP_LINES];
     vec dots[GROUP_LINES];
@@ -238,7 +239,7 @@ INLINE vec dot_group(const line_set *lines, size_t k, const real *d, const line_
 }
 
 /* Lane j is the dot product of line first + j of the set. */
-INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const line_form form) {
+KERNEL vec dot_lanes(const line_set *lines, size_t first, const real *d, const line_form form) {
     vec groups[LANES / GROUP_LINES] = {0};
     const size_t count = (smaller(LANES, lines->count - first) + GROUP_LINES - 1) / GROUP_LINES;
     for (size_t g = 0; g < count; g++)
@@ -246,7 +247,7 @@ INLINE vec dot_lanes(const line_set *lines, size_t first, const real *d, const l
     return fold(groups, LANES / GROUP_LINES);
 }
 
-INLINE void store_dots(const line_set *lines, size_t first, vec dots, real *out,
+KERNEL void store_dots(const line_set *lines, size_t first, vec dots, real *out,
                        const line_form form) {
     if (form == ALL_LINES) store(out + first, dots);
     for (size_t j = 0; form != ALL_LINES && j < smaller(LANES, lines->count - first); j++)
@@ -255,7 +256,7 @@ INLINE void store_dots(const line_set *lines, size_t first, vec dots, real *out,
 
 /* `start` is added, unless it is NULL. Lines that are not listed keep their place in `out` as it
  * was. */
-INLINE void dot_lines_as(line_set lines, const real *d, const real *start, real *out,
+KERNEL void dot_lines_as(line_set lines, const real *d, const real *start, real *out,
                          const line_form form) {
     for (size_t first = 0; first < lines.count; first += LANES) {
         const vec dots = dot_lanes(&lines, first, d, form);

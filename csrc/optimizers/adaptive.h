@@ -59,7 +59,7 @@ typedef struct {
 } layer_gradient;
 
 /* One vector of s_i takes in mean_j G_ij^2. Returns 1 / sqrt(s_i), or 0 without a gradient. */
-INLINE vec take_in_squares(vec *s, vec added, real keep, real first_sum) {
+KERNEL vec take_in_squares(vec *s, vec added, real keep, real first_sum) {
     const vec_bits has_gradient = MASK(added > splat(0));
     const vec sum = madd(splat(keep), choose(MASK(*s > splat(0)), *s, splat(first_sum)), added);
     *s = choose(has_gradient, sum, *s);
@@ -69,7 +69,7 @@ INLINE vec take_in_squares(vec *s, vec added, real keep, real first_sum) {
 /* Fills in scales->by_input and ->of_biases. For one sample `given` is its x, and the result is x
  * times the scale. For a batch it is sum_j G_ij^2 / `to_sum`. `listed`, if not NULL, names the
  * inputs that those stand for. */
-INLINE void scale_inputs(optimizer_state *state, const matrix *m, const layer_gradient *g,
+KERNEL void scale_inputs(optimizer_state *state, const matrix *m, const layer_gradient *g,
                          const real *given, real to_sum, const line_set *listed, margins *scales,
                          const bool single) {
     real *totals = state->totals, *sums = state->by_input, *out = scales->by_input;
@@ -94,7 +94,7 @@ INLINE void scale_inputs(optimizer_state *state, const matrix *m, const layer_gr
 }
 
 /* All of the step's size but 1 / sqrt(s_i), for one vector of t_j. */
-INLINE vec unit_scale(vec t, real inverse_mean, const layer_gradient *g) {
+KERNEL vec unit_scale(vec t, real inverse_mean, const layer_gradient *g) {
     return g->rate *
            inverse_root(madd(t, splat(inverse_mean), splat((real)UNIT_FLOOR)) * (1 + g->x_squares));
 }

@@ -11,7 +11,7 @@
 #include "rule.h"
 
 /* One vector of parameters, whose gradient is x * d. */
-INLINE void sgd_step(vec *w, vec *v, vec x, vec d, const rule *by, const int form) {
+KERNEL void sgd_step(vec *w, vec *v, vec x, vec d, const rule *by, const int form) {
     if (form == BARE_SGD) {
         *w = madd(-by->rate * x, d, *w);
     } else if (form == WITH_VELOCITY) {

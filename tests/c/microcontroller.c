@@ -71,7 +71,7 @@ static void call_linux(uint32_t number, uint32_t first, const void *second, uint
                      : "r0", "r1", "r2", "r7", "memory");
 }
 
-void _start(void) {
+__attribute__((used)) void _start(void) {
     enum { EXIT = 1, WRITE = 4 };
     report.status = work();
     call_linux(WRITE, 1, &report, sizeof report);
