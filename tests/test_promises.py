@@ -1,4 +1,4 @@
-"""Reproducibility, clean failure, `out` and the automatic rate."""
+"""Reproducibility, clean failure, `out` and the rate."""
 
 import copy
 import pickle
@@ -114,7 +114,9 @@ def test_a_saved_model_goes_on_under_another_instruction_set(isa, monkeypatch, d
     monkeypatch.setenv("CMLP_ISA", "baseline")
     moved = copy.deepcopy(net)
     assert (net._describe()["isa"], moved._describe()["isa"]) == (isa, "baseline")
-    assert state(moved) == state(net)
+    assert_close(moved.parameters, net.parameters)  # each rounds what is pending in its own way
+    monkeypatch.setenv("CMLP_ISA", isa)
+    assert state(copy.deepcopy(moved)) == state(net)
     for each in net, moved:
         each.partial_fit(x, y, batch_size=3)
     assert_close(moved.parameters, net.parameters)
@@ -197,39 +199,28 @@ def test_a_prediction_that_overflows():
         net.predict([[1], [1000]])
 
 
-# ---- The automatic rate
+# ---- The rate
 
 
-def first_rate(rows=1, size=1.0, sizes=(20, 50, 3), momentum=0.9):
-    net = Network(sizes, output="softmax", optimizer=SGD(momentum=momentum))
-    assert net.learning_rate is None
-    net.step(np.full((rows, 20), size), np.zeros(rows))
-    return net.learning_rate
+@pytest.mark.parametrize("rows", [1, 20])
+def test_halving_the_default_rate_halves_the_step(rows):
+    net = network(dtype="float64", scale=None, scale_targets=False)
+    x, y = make_data(net, 50)
+    net.partial_fit(x, y)
+    halved, start = copy.copy(net), net.parameters
+    halved.learning_rate /= 2
+    for each in net, halved:
+        each.step(x[:rows], y[:rows])
+    assert_close(2 * (halved.parameters - start), net.parameters - start, at_least=1)
 
 
-def test_what_the_automatic_rate_follows():
-    assert first_rate(rows=100) > 10 * first_rate()
-    assert first_rate(size=100) < first_rate() / 100
-    assert first_rate(sizes=(20, 500, 3)) < first_rate()
-    assert first_rate(momentum=0) > 2 * first_rate()
-
-
-def test_the_automatic_rate_moves_in_coarse_steps():
-    net, rates = network(), []
-    for x, y in zip(*make_data(net, 2000), strict=True):
-        net.step(x, y)
-        rates.append(net.learning_rate)
-    assert np.count_nonzero(np.diff(rates)) < 40
-
-
-def test_assigning_a_rate_fixes_it_until_none_is_assigned():
+def test_an_assigned_rate_stays_until_none_is_assigned():
     net = network()
     x, y = make_data(net, 50)
-    net.step(x, y)
-    automatic, net.learning_rate = net.learning_rate, 0.00123
+    default, net.learning_rate = net.learning_rate, 0.00123
     for batch_size in 1, 50:
         net.partial_fit(x, y, batch_size=batch_size)
         assert net.learning_rate == 0.00123
     net.learning_rate = None
     net.step(x, y)
-    assert net.learning_rate == pytest.approx(automatic, rel=0.5)
+    assert net.learning_rate == default

@@ -107,7 +107,7 @@ def test_without_replay_each_sample_is_one_step_of_the_network(dtype):
     twin = copy.deepcopy(model.network)
     for x, y in rest:
         model.learn_one(x, y, w=0.5)
-        twin.step([x["a"], x["b"]], float(y), sample_weight=0.5)
+        twin.step(np.array([x["a"], x["b"]], dtype), float(y), sample_weight=0.5)
     assert model.columns == {"a": 0, "b": 1}
     assert model.network.dtype == dtype
     np.testing.assert_array_equal(model.network.parameters, twin.parameters)

@@ -294,9 +294,9 @@ def test_only_a_fitted_mlp_converts():
 
 @pytest.mark.parametrize("momentum", [0, 0.9])
 def test_a_last_batch_of_one_row_may_overshoot_with_its_penalty(momentum):
-    """129 rows leave one for the last batch, whose decay times the rate is 5."""
-    changes = {"alpha": 50, "learning_rate_init": 0.1, "batch_size": 128, "momentum": momentum}
-    ours, theirs, y = pair("regression", max_iter=4, shuffle=False, **changes)
+    """129 rows leave one for the last batch, whose decay times the rate is 2.5."""
+    changes = {"alpha": 25, "learning_rate_init": 0.1, "batch_size": 128, "momentum": momentum}
+    ours, theirs, y = pair("regression", activation="tanh", max_iter=4, **changes)
     for model in ours, theirs:
         model.fit(X[:129], y[:129])
     assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-8)
