@@ -160,7 +160,10 @@ OUTLINE cmlp_status check_all_rows(const cmlp_network *net, const request *call)
 /* All rows are checked, in or out of the subset. The workspace must have been reserved. */
 INLINE cmlp_status check_values(const cmlp_network *net, const request *call) {
     if (call->data->checked) return CMLP_OK;
-    return call->data->x.rows == 1 ? check_rows(net, call, 0, 1) : check_all_rows(net, call);
+    if (call->data->x.rows != 1) return check_all_rows(net, call);
+    TRY(check_rows(net, call, 0, 1));
+    return pace(call->workspace, 1,
+                net->work); /* so that a caller's loop of steps can be stopped */
 }
 
 static cmlp_status check(const cmlp_network *net, request *call) {
