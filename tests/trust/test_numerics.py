@@ -18,6 +18,8 @@ SETTINGS = {
     "default": {},
     "plain": {"optimizer": cmlp.SGD(0.01, momentum=0), "hidden": "tanh"},
     "decay": {"optimizer": cmlp.SGD(0.001, nesterov=True), "weight_decay": 0.01, "dropout": 0.2},
+    "momentum": {"optimizer": cmlp.SGD(0.001)},
+    "scaled": {"optimizer": cmlp.SGD(0.001), "scale": "standard", "scale_targets": True},
     "adam": {"optimizer": cmlp.Adam(), "output": "softmax", "clip_norm": 1.0},
     "standard": {"scale": "standard", "scale_targets": True},
     "window": {"scale": "maxabs", "scale_window": 10, "output": "sigmoid"},
@@ -81,7 +83,7 @@ def test_a_rate_far_too_high_stops_at_a_whole_batch(name, batch_size, rate, dtyp
         twin.partial_fit(X[:done], y[:done], batch_size=batch_size)
     assert is_finite(net)
     assert state(pickle.loads(state(net))) == state(twin)
-    if name in ("default", "standard"):
+    if name in ("momentum", "scaled"):  # adaptive steps are bounded, so they need not diverge
         assert done < len(X)
 
 
