@@ -22,7 +22,7 @@ OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real
     line_set *used = &work->used;
     *used = all_lines(m);
     const bool lags_apart = m->clock > m->backlog.count;
-    if (!work->known_products) {
+    if (!work->known_products || !m->backlog.count) { /* the step decides by this list too */
         size_t count = list_nonzeros(work->indices, x, m->inputs);
         if (lags_apart || 4 * count <= 3 * m->inputs)
             used->count = count, used->indices = work->indices;
@@ -101,10 +101,6 @@ OUTLINE void step_biases(const matrix *m, const real *g, real factor, const rule
 OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product *g,
                               const rule *by) {
     line_set *used = &work->used;
-    if (work->known_products && !m->backlog.count) { /* then the forward pass made no list */
-        used->count = list_nonzeros(work->indices, g->x, m->inputs);
-        used->indices = 4 * used->count <= 3 * m->inputs ? work->indices : NULL;
-    }
     const size_t nonzeros = used->indices ? used->count : m->lines;
     work->deferred = !(used->indices && used->packed) && should_defer(m, nonzeros);
     if (work->deferred) {
