@@ -49,7 +49,10 @@ def measure(folder):
         counts = count_instructions(lines)
     log.unlink()
     profile = {name: count / figures["counted_steps"] for name, count in counts.most_common()}
-    return figures | {"flash": int(text) + int(data), "instructions": sum(profile.values())}, profile
+    return figures | {
+        "flash": int(text) + int(data),
+        "instructions": sum(profile.values()),
+    }, profile
 
 
 if __name__ == "__main__":

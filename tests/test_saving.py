@@ -5,16 +5,19 @@ import json
 import os
 import pickle
 import zlib
-from itertools import product
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fixtures.write_automatic import CHECKPOINTS, HELD_OUT, stream
 from support import assert_close, make_data, state
 
 import cmlp
 
 FIXTURES = Path(__file__).with_name("fixtures")
+# What a network of version 1 left out of its repr.
+OLD_DEFAULTS = {"Network": partial(cmlp.Network, scale=None, scale_targets=False)}
 
 
 @pytest.fixture
@@ -128,7 +131,7 @@ def test_a_file_altered_anywhere(path):
 def test_a_newer_format(path):
     whole = path.read_bytes()
     assert whole[-4:] == zlib.crc32(whole[:-4]).to_bytes(4, "little")
-    body = whole[:8] + (2).to_bytes(8, "little") + whole[16:-4]
+    body = whole[:8] + (3).to_bytes(8, "little") + whole[16:-4]
     assert_refused(path, body + zlib.crc32(body).to_bytes(4, "little"), "newer format: upgrade")
 
 
@@ -141,21 +144,42 @@ def test_a_damaged_pickle(net):
         pickle.loads(pickle.dumps(net).replace(b"relu", b"tanh"))
 
 
-@pytest.mark.parametrize(
-    ("name", "precision"),
-    [
-        *product(["lagging_rows", "adam", "scalers", "dropout"], ["float32", "float64"]),
-        ("backlog", "float32"),
-    ],
-)
-def test_files_of_version_1(name, precision, isa, tmp_path):
-    path = FIXTURES / f"v1_{name}_{precision}.cmlp"
+def fixtures(pattern):
+    paths = sorted(FIXTURES.glob(f"{pattern}.cmlp"))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
+
+
+def open_fixture(path):
+    """It has what was saved."""
     net, known = cmlp.load(path), json.loads(path.with_suffix(".json").read_text())
-    assert (repr(net), net.samples, net.epochs) == (known["repr"], known["samples"], 2)
+    assert (net.samples, net.epochs) == (known["samples"], 2)
     assert_close(net.predict(known["x"]), np.array(known["predictions"]))
+    return net, known
 
+
+@fixtures("v[12]_*_float??")
+def test_files_of_each_version_go_on_as_they_would_have(path, isa, tmp_path):
+    net, known = open_fixture(path)
     net.save(tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+    if path.name.startswith("v1"):
+        assert repr(net) == repr(eval(known["repr"], vars(cmlp) | OLD_DEFAULTS))
+    else:
+        assert (tmp_path / "again").read_bytes() == path.read_bytes()
+    for each in net, cmlp.load(tmp_path / "again"):
+        each.fit(known["x"], known["y"], epochs=2, batch_size=1)
+        assert_close(each.predict(known["x"]), np.array(known["after_two_more_online_epochs"]))
 
-    net.fit(known["x"], known["y"], epochs=2, batch_size=1)
-    assert_close(net.predict(known["x"]), np.array(known["after_two_more_online_epochs"]))
+
+@fixtures("v1_automatic_*")
+def test_version_1_with_the_automatic_rate_goes_on_learning(path):
+    """Its first steps undo little, and it ends as well as in the version that saved it."""
+    net, known = open_fixture(path)
+    assert net.settings["optimizer"].learning_rate is None
+    x, y = stream(known["stream"])
+    losses = []
+    for end in net.samples + 1, *CHECKPOINTS:
+        net.partial_fit(x[net.samples : end], y[net.samples : end])
+        losses.append(net.loss(x[-HELD_OUT:], y[-HELD_OUT:]))
+    assert max(losses) < 1.25 * known["loss"]
+    assert losses[-1] < 1.1 * known["later_losses"][-1]
