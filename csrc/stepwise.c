@@ -192,16 +192,33 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
         scaler->alert = ALERT_ROWS;
 }
 
-static void observe_sparse_row(scaler_job *job, size_t row) {
+/* The columns whose bits under `mask` are `phase`. */
+static void observe_sparse_row(scaler_job *job, size_t row, uint32_t mask, uint32_t phase) {
     column_scaler *scaler = job->scaler;
     const scaler_rows *rows = job->rows;
     const size_t count = cmlp_read_entries(rows->entries, rows->capacity, &rows->data->x, row);
-    scaler->rows += job->task != MENDING;
     for (size_t k = scaler->shifted_count; k--;) /* backwards, as it may leave the list */
-        if (!cmlp_has_entry(rows->entries, count, scaler->shifted[k]))
+        if ((scaler->shifted[k] & mask) == phase &&
+            !cmlp_has_entry(rows->entries, count, scaler->shifted[k]))
             observe_value(job, scaler->shifted[k], 0);
     for (const entry *e = rows->entries; e < rows->entries + count; e++)
-        observe_value(job, e->column, e->value);
+        if ((e->column & mask) == phase) observe_value(job, e->column, e->value);
+}
+
+/* The columns phase, phase + SAMPLING_PERIOD and so on. The slices of all phases count as a row. */
+static void observe_slice(scaler_job *job, size_t position, uint32_t phase) {
+    column_scaler *scaler = job->scaler;
+    const scaler_rows *rows = job->rows;
+    const cmlp_matrix *m = job->is_target ? &rows->data->y : &rows->data->x;
+    const size_t row = row_at(rows->data, position);
+    scaler->rows += phase == 0;
+    if (m->starts) {
+        observe_sparse_row(job, row, SAMPLING_PERIOD - 1, phase);
+        return;
+    }
+    for (size_t c = phase; c < scaler->columns; c += SAMPLING_PERIOD)
+        if (!job->is_target || !is_placeholder(rows->data, row, c))
+            observe_value(job, c, dense_element(m, row, c));
 }
 
 /* An image counts as a row for each of the positions that are looked at. */
@@ -211,7 +228,8 @@ static void observe_row(scaler_job *job, size_t position) {
     const cmlp_matrix m = job->is_target ? data->y : data->x;
     const size_t row = row_at(data, position), channels = scaler->channels;
     if (m.starts) {
-        observe_sparse_row(job, row);
+        scaler->rows += job->task != MENDING;
+        observe_sparse_row(job, row, 0, 0);
         return;
     }
     const size_t pixels = scaler->columns / channels, step = pixels / MOST_POSITIONS | 1;
@@ -264,10 +282,14 @@ void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_row
                                       : 0;
     if (scaler->alert < least) scaler->alert = least;
     for (size_t k = 0; k < rows->count; k++) {
-        if (!scaler->alert && !is_sampled(net->samples + k)) continue;
+        const uint32_t phase = phase_of(net->samples + k);
         job.how.rows = scaler->alert ? 1 : SAMPLING_PERIOD;
-        scaler->alert -= scaler->alert > 0;
-        observe_row(&job, rows->first + k);
+        if (scaler->alert)
+            scaler->alert--, observe_row(&job, rows->first + k);
+        else if (observes_slices(scaler, net->config.steady))
+            observe_slice(&job, rows->first + k, phase);
+        else if (phase == 0)
+            observe_row(&job, rows->first + k);
     }
 }
 

@@ -124,7 +124,9 @@ static layer_scratch carve_layer(carver *from, const cmlp_network *net, const ne
     s.arrays.kept = carve_rows(from, p.rows, padded(layer->kept));
     s.arrays.matrix = carve_matrix_work(from, net, layer, p);
     if (net->optimizer == ADAPTIVE_SGD) {
-        s.scales.by_input = carve_reals(from, padded(input_room(&layer->parameters)));
+        const bool lone_rows = layer == net->layers && !(p.parts & (DENSE_INPUT | SPARSE_GRADIENT));
+        s.scales.by_input =
+            carve_reals(from, padded(lone_rows ? p.nonzeros : input_room(&layer->parameters)));
         s.scales.by_unit = carve_reals(from, padded(unit_room(&layer->parameters)));
     }
     return s;

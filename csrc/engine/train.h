@@ -13,6 +13,7 @@ typedef struct {
     double limit; /* on the square of a gradient */
     column_scaler *learners[2];
     size_t learner_count;
+    bool observes_slices;
     bool prepares, always_prepares; /* whether anything must be done before a step */
     bool has_extras; /* whether anything but a built-in step on dense layers is asked */
     bool is_usual;   /* see pass.h */
@@ -224,8 +225,8 @@ OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) 
 INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
     const worker_scratch *w = t->run.chunk.worker;
     return t->learner_count && (early || rows > 1 || w->outlying_input || w->outlying_target ||
-                                is_sampled(t->net->samples) || t->learners[0]->alert ||
-                                t->learners[t->learner_count - 1]->alert);
+                                t->observes_slices || phase_of(t->net->samples) == 0 ||
+                                t->learners[0]->alert || t->learners[t->learner_count - 1]->alert);
 }
 
 INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
@@ -247,7 +248,9 @@ INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
 /* ---- A call ---- */
 
 INLINE void enlist_learner(trainer *t, column_scaler *scaler) {
-    if (is_learning(t->net, t->call, scaler)) t->learners[t->learner_count++] = scaler;
+    if (!is_learning(t->net, t->call, scaler)) return;
+    t->learners[t->learner_count++] = scaler;
+    t->observes_slices |= observes_slices(scaler, t->net->config.steady) && !t->call->in_epoch;
 }
 
 INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
@@ -273,7 +276,7 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     const bool sparse = is_sparse(call->data);
     batch_run *run = &t->run;
     t->net = net, t->call = call, t->limit = gradient_limit(net);
-    t->learner_count = 0;
+    t->learner_count = 0, t->observes_slices = false;
     enlist_learner(t, &net->input_scaler);
     enlist_learner(t, &net->target_scaler);
     t->looks_ahead = can_look_ahead(net, call);

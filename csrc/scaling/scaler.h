@@ -58,10 +58,19 @@ static inline bool knows_usual_size(const column_scaler *scaler) {
 #define ALERT_ROWS 512
 #define SAMPLING_PERIOD 32
 
-/* Whether a stepwise scaler observes a training sample. Multiples of the golden ratio are spread
- * evenly, and fall in step with no cycle of the data. */
-static inline bool is_sampled(uint64_t sample) {
-    return (uint32_t)sample * 0x9E3779B9u < UINT32_MAX / SAMPLING_PERIOD;
+#define FEWEST_SLICED_COLUMNS 64
+
+/* A calm stepwise scaler observes the training samples whose phase is 0. Multiples of the golden
+ * ratio are spread evenly, and fall in step with no cycle of the data. */
+static inline uint32_t phase_of(uint64_t sample) {
+    return (uint32_t)sample * 0x9E3779B9u / (UINT32_MAX / SAMPLING_PERIOD + 1);
+}
+
+/* Or, where a whole row would make one step much longer than the rest, every sample's columns whose
+ * number matches its phase. */
+static inline bool observes_slices(const column_scaler *scaler, bool steady) {
+    return scaler->kind == CMLP_SCALE_AUTO && scaler->channels == scaler->columns &&
+           (steady || scaler->columns >= FEWEST_SLICED_COLUMNS);
 }
 
 static inline column_statistics load_statistics(const double *all, size_t capacity, size_t i) {
