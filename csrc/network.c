@@ -59,7 +59,22 @@ static void settle_all(cmlp_network *net) {
     FOR_EACH_LAYER(layer, net) cmlp_settle(net, &layer->parameters);
 }
 
+/* Adam's steps are bounded, so its gradient only has to be finite. Adaptive SGD adds up squares. */
+static double gradient_limit(const cmlp_network *net, double rate) {
+    if (net->optimizer == ADAM && net->config.dtype == CMLP_FLOAT32) return 1e72;
+    const double limit = largest_step(net->config.dtype) * (1 - net->config.momentum);
+    if (net->optimizer == ADAPTIVE_SGD) return limit * limit * 1e-4;
+    return rate > 1 ? limit * limit / (rate * rate) : limit * limit;
+}
+
+static void derive_pace(cmlp_network *net) {
+    const double rate = net->rate * net->multiplier, limit = gradient_limit(net, rate);
+    net->pace = (rate_facts){rate, limit, (float)lesser(limit / 2, FLT_MAX / 2), net->rate > 0,
+                             net->optimizer == PLAIN_SGD && rate * net->config.weight_decay > 1};
+}
+
 void cmlp_derive_state(cmlp_network *net) {
+    derive_pace(net);
     uint64_t mode = start_flushing();
     net->engine->prepare_sgd(net);
     column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
@@ -130,12 +145,14 @@ cmlp_status cmlp_set_learning_rate(cmlp_network *net, double rate) {
     if (automatic && net->optimizer == PLAIN_SGD) TRY(cmlp_become_adaptive(net));
     net->config.learning_rate = rate;
     net->rate = net->shown_rate = automatic ? DEFAULT_ADAPTIVE_RATE : rate;
+    derive_pace(net);
     return CMLP_OK;
 }
 
 cmlp_status cmlp_set_rate_multiplier(cmlp_network *net, double multiplier) {
     if (!cmlp_is_rate(multiplier)) return CMLP_BAD_RATE;
     net->multiplier = multiplier;
+    derive_pace(net);
     return CMLP_OK;
 }
 

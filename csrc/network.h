@@ -67,6 +67,15 @@ typedef enum { PLAIN_SGD, ADAPTIVE_SGD, ADAM, CUSTOM_OPTIMIZER } optimizer_kind;
 
 #define DEFAULT_ADAPTIVE_RATE 0.5
 
+/* What follows from the rate, worked out when it is set and not at every step. */
+typedef struct {
+    double now;            /* the rate times its multiplier */
+    double gradient_limit; /* on the square of a gradient; see engine/step.h */
+    float quick_limit;     /* no more than that, for a test in single precision */
+    bool moves;            /* whether the rate is above 0 */
+    bool overshoots;       /* whether the decay takes a weight past 0, so that it may grow */
+} rate_facts;
+
 typedef struct cmlp_engine cmlp_engine;
 
 struct cmlp_network {
@@ -86,6 +95,7 @@ struct cmlp_network {
     optimizer_kind optimizer;
     size_t slots;
     double rate, multiplier; /* `rate` is the setting, or its default */
+    rate_facts pace;
     double shown_rate;
     double rate_in_use; /* SGD's: that of the steps that lines have missed */
     void *sgd;          /* the engine's sgd_state for that rate */

@@ -15,6 +15,7 @@
 #define FARTHEST_UNCENTRED 4 /* or this, in a column with zeros */
 #define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
 #define YOUNG 32                  /* values, which say little yet */
+#define REVIEW_PERIOD 4           /* values of a settled column, while all is calm */
 #define ROWS_AFTER_OUTLIER 32     /* that are all observed */
 #define LARGEST_UNDONE_GROWTH 4   /* of a column's spread */
 #define LARGEST_OUTPUT_WEIGHT 4
@@ -184,7 +185,10 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
     if (now.count > old.count && x == 0 && !job->is_target) *since -= 1;
     if (job->task == COLLECTING) return;
     const affine from = cmlp_scale_of(job->net, scaler, channel);
-    if (job->task == MENDING || !awaits_values(now, *since, from))
+    const bool is_due = job->how.rows == 1 ||
+                        (uint64_t)lesser(now.count, 0x1p62) % REVIEW_PERIOD == 0 ||
+                        now.count < YOUNG;
+    if (job->task == MENDING || (is_due && !awaits_values(now, *since, from)))
         review(job, channel, scaler->rows > YOUNG);
     const affine to = cmlp_scale_of(job->net, scaler, channel);
     if (job->task == FOLLOWING &&

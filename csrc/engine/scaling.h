@@ -159,7 +159,7 @@ INLINE bool is_learning(const cmlp_network *net, const request *call, const colu
         return false;
     if (!scaler->is_stepwise) return true;
     const network_layer *beside = inputs ? first_weighted_layer(net) : last_layer(net);
-    return beside >= net->layers + net->frozen && net->rate > 0;
+    return beside >= net->layers + net->frozen && net->pace.moves;
 }
 
 OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *scaler, size_t first,

@@ -26,7 +26,7 @@ static void prepare_sgd(cmlp_network *net) {
     FOR_EACH_LAYER(layer, net) matrix_prepare(&layer->parameters);
 }
 
-INLINE double present_rate(const cmlp_network *net) { return net->rate * net->multiplier; }
+INLINE double present_rate(const cmlp_network *net) { return net->pace.now; }
 
 INLINE bool has_new_rate(const cmlp_network *net) {
     return net->optimizer == PLAIN_SGD && present_rate(net) != net->rate_in_use;

@@ -15,7 +15,7 @@ typedef struct {
 
 /* Narrower lines cost less to multiply than to keep track of. A velocity is more to keep. */
 INLINE bool gains_by_listing(const matrix *m) {
-    return m->meets_zeros && m->width >= (m->slots ? 6 : 3) * LANES;
+    return m->meets_zeros && m->width >= (m->slots ? 6 : 3) * (LANES > 1 ? LANES : 8);
 }
 
 OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real *x, real *a) {

@@ -1,0 +1,135 @@
+/* One step of training. It first reads (forward, loss, backward), then decides, and only then
+ * writes, so one that fails leaves no trace. Start at learn_sample or learn_batch. */
+#pragma once
+
+#include "sweep.h"
+
+typedef struct {
+    cmlp_network *net;
+    batch_run run;
+    bool is_usual;        /* see pass.h */
+    bool has_extras;      /* stored gradients, dLoss/dx or a decay that overshoots */
+    bool has_extra_risks; /* those, or predictions that must be unscaled */
+    bool sweeps;
+} stepper;
+
+/* No entry of the gradient exceeds sqrt(x * delta), by Cauchy and Schwarz. NaN fails too. */
+INLINE bool is_safe(const stepper *t, square_sums squares, double rows) {
+    const double summed = t->net->optimizer == ADAPTIVE_SGD ? rows * rows : 1;
+    return (squares.x + rows) * squares.delta * summed <= t->net->pace.gradient_limit &&
+           isfinite(t->run.loss.sum);
+}
+
+/* The same for one sample. Nearly always a float can tell. */
+INLINE bool is_safe_sample(const stepper *t, real x_squares, real delta_squares) {
+    if ((x_squares + 1) * delta_squares <= t->net->pace.quick_limit)
+        return isfinite(t->run.loss.sum);
+    return is_safe(t, (square_sums){x_squares, delta_squares}, 1);
+}
+
+/* What that bound does not cover: a user's layer, a decay that overshoots, and results that are
+ * handed back. */
+OUTLINE bool are_extras_safe(const stepper *t, double rows) {
+    const cmlp_network *net = t->net;
+    bool safe = !collect_flaws(t->run.chunk.s);
+    for (size_t l = net->frozen; l < net->depth; l++) {
+        const matrix *m = &net->layers[l].parameters;
+        if (m->units && net->layers[l].extension)
+            safe &= matrix_gradient_squares(m, &t->run.chunk.s->layers[l].arrays.matrix) * rows *
+                        rows <=
+                    t->net->pace.gradient_limit;
+        if (m->units && net->pace.overshoots)
+            safe &=
+                can_decay(&net->config, matrix_largest_weight(m) * greater(1, present_rate(net)),
+                          net->config.weight_decay);
+    }
+    return safe;
+}
+
+/* The part of a sample's step that few calls need, after its deltas are known. */
+OUTLINE void gather_extras(stepper *t) {
+    batch_run *run = &t->run;
+    run->adds = false;
+    assign_workers(t->net, run->chunk.s, 1, 1);
+    store_gradients(run, true);
+    if (!run->input_gradients) return;
+    matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix);
+    write_input_gradients(&run->chunk, 1, run->input_gradients, true);
+}
+
+/* Such a decay makes idle steps unstable, and dLoss/dx needs every line of the first layer. */
+OUTLINE void settle_unusual_layers(const stepper *t) {
+    FOR_EACH_LAYER(layer, t->net)
+    if (t->net->pace.overshoots || (layer == t->net->layers && t->run.input_gradients))
+        matrix_settle(&layer->parameters);
+}
+
+/* Given all the deltas, and that their bound is safe. */
+INLINE cmlp_status update(stepper *t, size_t rows, const bool single, const bool usual) {
+    cmlp_network *net = t->net;
+
+    if (RARELY(t->has_extra_risks) && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
+    if (UNUSUALLY(net->frozen == net->depth)) return CMLP_OK;
+    if (RARELY(has_new_rate(net))) adopt_rate(net);
+    update_plan u = start_update(net, &t->run, rows, single);
+    if (UNUSUALLY(net->custom_optimizer)) {
+        if (!update_by_extension(&u)) return CMLP_DIVERGED;
+    } else if (single) {
+        update_from_sample(&u, usual);
+    } else {
+        update_from_batch(&u);
+    }
+    finish_update(&u);
+    forget_norms(net);
+    if (UNUSUALLY(t->has_extras)) settle_unusual_layers(t);
+    return CMLP_OK;
+}
+
+/* Takes the step as a sweep, if the deltas below the output layer's are sure to be safe. */
+OUTLINE bool try_to_sweep(stepper *t, vec x_squares, vec top_squares) {
+    cmlp_network *net = t->net;
+    if (has_new_rate(net)) return false;
+    square_sums squares = {sum_lanes(x_squares), bound_deltas(net, sum_lanes(top_squares))};
+    if (!is_safe(t, squares, 1)) {
+        if (net->samples % STEPS_BETWEEN_MEASUREMENTS) return false;
+        measure_norms(net);
+        squares.delta = bound_deltas(net, sum_lanes(top_squares));
+        if (!is_safe(t, squares, 1)) return false;
+    }
+    const update_plan u = start_update(net, &t->run, 1, true);
+    sweep(&u);
+    finish_update(&u);
+    return true;
+}
+
+INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
+    cmlp_network *net = t->net;
+    batch_run *run = &t->run;
+    pass *p = &run->chunk;
+    p->position = position, p->rows = 1, p->sample = net->samples;
+
+    const vec x_squares = forward_sample(p, net->depth, usual);
+    vec delta_squares = p->s->last->delta_squares = score(p, 1, true);
+    add_sample_loss(&run->loss, p);
+    if (RARELY(run->predictions)) write_predictions(p, run->predictions, true);
+    if (LANES > 1 && RARELY(t->sweeps) && try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;
+    delta_squares += backward_sample(p, usual || run->input_gradients ? 0 : net->frozen, usual);
+    if (UNUSUALLY(t->has_extras)) gather_extras(t);
+
+    real sums[4];
+    sum_four(sums, x_squares, delta_squares, splat(0), splat(0));
+    if (RARELY(!is_safe_sample(t, sums[0], sums[1]))) return CMLP_DIVERGED;
+    return update(t, 1, true, usual);
+}
+
+OUTLINE cmlp_status learn_any_sample(stepper *t, size_t position) {
+    return learn_sample(t, position, false);
+}
+
+OUTLINE cmlp_status learn_batch(stepper *t, size_t first, size_t rows) {
+    square_sums squares = {0};
+    expose_parameters(t->net, t->run.chunk.s, is_sparse(t->run.chunk.data));
+    TRY(run_batch(&t->run, first, rows, &squares));
+    if (!is_safe(t, squares, (double)rows)) return CMLP_DIVERGED;
+    return update(t, rows, false, false);
+}
