@@ -9,10 +9,13 @@ from tempfile import TemporaryDirectory
 import cmlp
 
 TESTS = Path(__file__).parent
-FLAGS = """-std=c11 -Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -fno-math-errno
-    --specs=nano.specs -flto -flto-partition=one -nostartfiles -ffunction-sections -fdata-sections -Wl,--gc-sections
-    -DCMLP_NO_THREADS -DCMLP_NO_FILES -DCMLP_NO_FLOAT64 -DCMLP_NO_MALLOC -DCMLP_NO_IMAGES
-    -DCMLP_NO_BATCHES -Wall -Wextra -Werror""".split()
+LEFT_OUT = ["THREADS", "FILES", "FLOAT64", "MALLOC", "IMAGES", "BATCHES"]
+FLAGS = [
+    *("-Os", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"),
+    *("-fno-math-errno", "-flto", "-flto-partition=one", "-Wl,--gc-sections", "--specs=nano.specs"),
+    *(f"-DCMLP_NO_{feature}" for feature in LEFT_OUT),
+    *("-nostartfiles", "-Wall", "-Wextra", "-Werror"),
+]
 REPORT = ["status", "arena", "stack_for_steps", "stack_for_saving", "counted_steps", "correct"]
 
 

@@ -7,6 +7,7 @@ import pickle
 import re
 import sys
 
+import microcontroller
 import numpy as np
 import pytest
 from toolchain import CORTEX_M4, CSRC, EXAMPLES, WARNINGS, need, run, symbols
@@ -81,7 +82,8 @@ def test_installed_static_library(tmp_path):
     assert [header.name for header in (prefix / "include").iterdir()] == ["cmlp.h"]
     programs = build_examples(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_xor(programs / "xor", tmp_path)
-    run(programs / "arena")
+    for example in "arena", "images", "events", "extension":
+        run(programs / example)
     for dtype in ("float32", "float64"):
         check_resuming_in_c(programs / "resume", tmp_path, dtype)
     check_pkg_config(prefix, tmp_path)
@@ -130,8 +132,22 @@ def test_the_arena_links_for_a_microcontroller(tmp_path):
     flags = ["--specs=nano.specs", "--specs=nosys.specs", "-ffunction-sections"]
     program = build_arena_for_arm(tmp_path, *CORTEX_M4, *flags, "-Wl,--gc-sections")
     linked = symbols(program, nm="arm-none-eabi-nm")
-    assert "cmlp_step" in linked
+    assert "cmlp_step_f32" in linked
     assert not linked & {"_open", "_write", "_read", "_sbrk", "_malloc_r", "_free_r"}
+
+
+def test_what_training_costs_on_a_microcontroller(tmp_path):
+    """docs/c.md has the figures. QEMU counts the instructions, so they do not vary with the load."""
+    need("arm-none-eabi-gcc", "qemu-arm")
+    cmlp.write_c_library(tmp_path)
+    figures, _ = microcontroller.measure(tmp_path)
+    assert figures["status"] == 0
+    assert figures["correct"] >= 85
+    assert figures["flash"] <= 64 * 1024
+    assert figures["arena"] <= 5.25 * 1024
+    assert figures["stack_for_saving"] <= 2 * 1024
+    assert figures["stack_for_steps"] <= 2.25 * 1024
+    assert figures["instructions"] <= 10_500
 
 
 def test_the_arena_learns_on_32_bit_arm(tmp_path):
@@ -169,3 +185,47 @@ def test_the_header_stands_alone(compiler, standard):
     language = "c++" if "++" in compiler else "c"
     flags = [f"-std={standard}", *WARNINGS, "-fsyntax-only", "-I", CSRC, "-x", language]
     assert run(compiler, *flags, "-", stdin='#include "cmlp.h"\n') == ""
+
+
+@pytest.mark.parametrize(
+    ("compiler", "standard"), [("gcc", "c99"), ("clang", "c99"), ("g++", "c++11")]
+)
+def test_an_extension_needs_no_cast(compiler, standard):
+    language = "c++" if "++" in compiler else "c"
+    flags = [f"-std={standard}", *WARNINGS, "-pedantic-errors", "-fsyntax-only", "-x", language]
+    assert run(compiler, *flags, "-I", CSRC, EXAMPLES / "c/extension.c") == ""
+
+
+def test_a_typed_call_refuses_the_other_type():
+    program = '#include "cmlp.h"\nvoid f(cmlp_network *n, double *x) { cmlp_step_f32(n, x, x, 0); }'
+    flags = ["-pedantic-errors", "-fsyntax-only", "-I", CSRC, "-x", "c", "-"]
+    assert "incompatible pointer type" in run("gcc", *flags, stdin=program, status=1)
+
+
+LEFT_OUT = """
+    #include "cmlp.h"
+    int main(void) {
+        const cmlp_layer layers[] = {{.kind = "max_pool", .kernel = {1, 1}},
+                                     {.units = 1, .activation = "linear"}};
+        const cmlp_config pooled = cmlp_default_config(1, layers, 2),
+                          dense = cmlp_default_config(1, layers + 1, 1);
+        float x[] = {1, 2, 3, 4, 5}, out[5];
+        const cmlp_matrix rows = cmlp_dense(x, CMLP_FLOAT32, 5, 1);
+        const cmlp_data data = {.x = rows, .y = rows};
+        cmlp_network *net;
+        return cmlp_create(&pooled, &net) != CMLP_BAD_LAYER || cmlp_create(&dense, &net) ||
+               cmlp_train(net, NULL, &data, 2, NULL, NULL) != CMLP_BAD_ARGUMENT ||
+               cmlp_evaluate(net, NULL, &data, NULL, NULL) != CMLP_BAD_ARGUMENT ||
+               cmlp_fit_epoch(net, NULL, &data, 1, true, NULL) ||
+               cmlp_backward(net, NULL, &data, out) != CMLP_BAD_ARGUMENT ||
+               cmlp_predict(net, NULL, &rows, out);
+    }
+"""
+
+
+@linux
+def test_what_is_left_out_is_refused(tmp_path):
+    run("cc", *WARNINGS, "-DCMLP_SCALAR", "-DCMLP_NO_FLOAT64", "-DCMLP_NO_IMAGES",
+        "-DCMLP_NO_BATCHES", "-I", CSRC, *SOURCES, "-lm", "-x", "c", "-", stdin=LEFT_OUT,
+        cwd=tmp_path)  # fmt: skip
+    run(tmp_path / "a.out")

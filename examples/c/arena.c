@@ -34,7 +34,7 @@ int main(void) {
     double loss, recent_loss = 0;
     for (int i = 0; i < 20000; i++) {
         float x[2] = {measure(), measure()}, y = x[0] * x[1];
-        if (cmlp_step(net, x, &y, &loss) != CMLP_OK) return 2;
+        if (cmlp_step_f32(net, x, &y, &loss) != CMLP_OK) return 2;
         recent_loss += (loss - recent_loss) / 1000;
     }
     return recent_loss < 0.003 ? 0 : 3; /* always answering 0 scores 0.056 */

@@ -13,9 +13,9 @@ SUPPORT := tests/c/support.o tests/c/scenarios.o tests/c/reference.o
 SUITES := $(patsubst %.c,tests/c/%.o,main.c $(wildcard test_*.c))
 CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread \
 	-DCMLP_ALWAYS_SHARE -DCMLP_NOTE_PATHS
-# Instrumented kernels compile several times faster when they are not forced inline.
-ASAN := -O1 -Dalways_inline= -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-TSAN := -O1 -Dalways_inline= -fsanitize=thread
+# Instrumented kernels compile several times faster for size, and not forced inline.
+ASAN := -Os -Dalways_inline= -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+TSAN := -Os -Dalways_inline= -fsanitize=thread
 WITHOUT_AVX := qemu-x86_64 -cpu Nehalem
 
 # Each build is a compiler with its flags, and what runs its programs.

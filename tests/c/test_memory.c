@@ -22,7 +22,9 @@ static cmlp_status live(cmlp_network *net, size_t index) {
     case 7: return cmlp_train(net, NULL, &data, 4, NULL, NULL);
     case 8: return cmlp_restore(net, snapshot_of(net).bytes, cmlp_saved_size(net));
     case 10: return cmlp_input_gradient(net, NULL, &data.x, 0, out);
-    case 11: return cmlp_backward(net, NULL, &data, out);
+    case 11:
+        data.y = random_matrix(ROWS, outputs_of(config), 1);
+        return cmlp_backward(net, NULL, &data, out);
     case 12: return cmlp_row_losses(net, NULL, &data, out);
     case 13: return cmlp_set_feature_names(net, "a\0b", 3);
     case 14: return cmlp_set_parameters(net, parameters_of(net));
@@ -39,6 +41,7 @@ static cmlp_status live(cmlp_network *net, size_t index) {
 static void test_each_allocation_failing(size_t index) {
     ledger books = {0};
     cmlp_config config = scenario(index);
+    config.threads = 1; /* a team that cannot be allocated is no failure */
     cmlp_network *untroubled = create(&config), *net;
     config.host = test_host(&books);
     for (books.failing_call = 1; cmlp_create(&config, &net); books.failing_call++) {

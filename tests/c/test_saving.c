@@ -163,7 +163,7 @@ static void test_fixture(char *path) {
                       .y = json_matrix(json, "\"y\"", outputs)};
     check_predictions(net, data.x, json_matrix(json, "predictions", outputs));
     for (int epoch = 0; epoch < 2; epoch++) OK(cmlp_fit_epoch(net, NULL, &data, 1, true, NULL));
-        check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
+    check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
     cmlp_destroy(net);
 }
 
