@@ -63,13 +63,13 @@ KERNEL void combine_strip(const line_set *lines, const real *x, const real *star
         add_line(sum[chains - 1], value * lines->lags[k].w_by_v,
                  line + to_needed_velocity(lines, k), vectors);
     }
-    for (; k + chains <= count; k += chains) {
+    for (; form != LAGGING_LINES && k + chains <= count; k += chains) {
         UNROLL_KERNEL
         for (int c = 0; c < chains; c++)
             add_line(sum[c], value_for(lines, x, k + c, form),
                      w + line_index(lines, k + c, form) * stride, vectors);
     }
-    if (chains > 1 && k < count)
+    if (form != LAGGING_LINES && chains > 1 && k < count)
         add_line(sum[0], value_for(lines, x, k, form), w + line_index(lines, k, form) * stride,
                  vectors);
     UNROLL_KERNEL
