@@ -1,5 +1,5 @@
-"""`Network`, the interface. `step`, `backward`, `predict` and their like are inherited straight from
-the compiled `Core`, so that no Python stands between a sample and the C library."""
+"""`Network`, the interface. `step`, `predict` and their like are inherited straight from the
+compiled `Core`, so that no Python stands between a sample and the C library."""
 
 from __future__ import annotations
 
@@ -323,7 +323,7 @@ def load(
 
     Args:
         path: The file.
-        extensions: Each `Activation`, `Layer`, `Loss` and `Optimizer` that the network was made with.
+        extensions: Each `Activation`, `Layer`, `Loss` and `Optimizer` that it was made with.
     """
     given = tuple(extensions)
     for extension in given:

@@ -65,13 +65,15 @@ typedef struct cmlp_table {
     cmlp_status (*set_parameters_f64)(cmlp_network *, const double *);
     cmlp_status (*step_f32)(cmlp_network *, const float *, const float *, double *);
     cmlp_status (*step_f64)(cmlp_network *, const double *, const double *, double *);
-    cmlp_status (*step_sparse)(cmlp_network *, const int32_t *, const float *, size_t, const float *, double *);
+    cmlp_status (*step_sparse)(cmlp_network *, const int32_t *, const float *, size_t,
+                               const float *, double *);
     cmlp_status (*backward)(cmlp_network *, cmlp_workspace *, const cmlp_data *, void *);
     cmlp_status (*fit_scalers)(cmlp_network *, cmlp_workspace *, const cmlp_data *);
     cmlp_status (*check)(const cmlp_network *, cmlp_workspace *, const cmlp_data *);
     cmlp_status (*run_f32)(const cmlp_network *, cmlp_workspace *, const float *, float *);
     cmlp_status (*run_f64)(const cmlp_network *, cmlp_workspace *, const double *, double *);
-    cmlp_status (*run_sparse)(const cmlp_network *, cmlp_workspace *, const int32_t *, const float *, size_t, void *);
+    cmlp_status (*run_sparse)(const cmlp_network *, cmlp_workspace *, const int32_t *,
+                              const float *, size_t, void *);
     cmlp_status (*row_losses)(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *);
     cmlp_status (*backpropagate)(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *);
 } cmlp_table;

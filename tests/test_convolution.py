@@ -183,6 +183,11 @@ def test_what_cannot_apply_is_refused(call, message):
         call(net)
 
 
+def test_a_dense_first_layer_takes_a_sparse_image():
+    net, image = cmlp.Network([(2, 3), 4, 1], hidden="tanh"), np.float32([[0, 0, 0], [0, 2, 0]])
+    assert_close(net.input_gradient({4: 2}), net.input_gradient(image).ravel())
+
+
 def test_outputs_can_grow():
     net, reference = twins(LENET)
     for each in net, reference:

@@ -14,6 +14,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import reference
+from images import ARCHITECTURES
+from support import assert_trains_alike, make_data
 from toolchain import EXAMPLES, need, run, shared_library
 
 import cmlp
@@ -164,6 +166,14 @@ def test_training_matches_the_reference(case, batch_size, dtype, paths):
     np.testing.assert_allclose(net.predict(X[0]), twin.predict(X[:1])[0], **close)
     gradient = reference.flatten(twin.evaluate(X, Y)[1])
     np.testing.assert_allclose(net.gradients(X, Y, flat=True), gradient, **close)
+
+
+@pytest.mark.usefixtures("_reference_knows_them")
+@pytest.mark.parametrize("batch_size", [1, 5])
+def test_they_serve_convolutions_too(batch_size, dtype, paths):
+    own = vars(extensions(paths, dtype))
+    net = cmlp.Network(ARCHITECTURES["lenet"], weight_decay=0.1, dtype=dtype, seed=0, **own)
+    assert_trains_alike(net, Twin(net), *make_data(net, 10), batch_size)
 
 
 def test_an_optimizer_gets_the_rate_the_step_and_its_slots():

@@ -137,6 +137,13 @@ def test_training_matches_the_reference(place, optimizer, built, isa, dtype):
     assert_same_function(net, reference, x, y)
 
 
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_its_parameters_are_clipped_and_decay_as_biases_do(batch_size, own):
+    settings = {"clip_norm": 0.1, "weight_decay": 0.5, "decay_biases": False}
+    net, reference = twins(PLACES["between"](own), **settings)
+    assert_trains_alike(net, reference, *make_data(net, 8), batch_size)
+
+
 def test_its_parameters_are_its_weights(own):
     prelu = own.layer("prelu", parameters=[0.5, 0.25])
     net = cmlp.Network([3, 2, prelu, own.sums, 1], hidden="linear")

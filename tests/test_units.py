@@ -159,7 +159,7 @@ def test_bfloat16_is_float32_within_its_rounding(sizes, isa):
 
 
 def test_bfloat16_needs_float32():
-    with pytest.raises(ValueError, match="bfloat16 needs float32.*dtype='float64'"):
+    with pytest.raises(ValueError, match=r"bfloat16 needs float32.*dtype='float64'"):
         cmlp.Network([2, 1], dtype="float64", precision="bfloat16")
 
 

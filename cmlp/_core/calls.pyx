@@ -41,7 +41,8 @@ cdef inline object shaped_like(slopes, given, tuple names, const cmlp_config *co
     """Flat slopes by the inputs, laid out as the `given` inputs were: as images, or a frame."""
     if names is not None:
         return to_frame_order(slopes, given, names)
-    return slopes.reshape(np.shape(given)) if config.height else slopes
+    is_image = config.height and not views.is_event(given)
+    return slopes.reshape(np.shape(given)) if is_image else slopes
 
 
 @cython.final
@@ -342,7 +343,7 @@ cdef class Core(Model):
             return loss
 
     def _fit_input_scaler(self, X):
-        """Checks X, suits the inputs' scaler to it as `fit` would, and returns the number of rows."""
+        """Checks X, fits the inputs' scaler as `fit` would, and returns the number of rows."""
         cdef cmlp_data data
         cdef bint is_sample
         cdef cmlp_status status

@@ -34,7 +34,7 @@ def flatten_sizes(sizes: Any) -> tuple[dict[str, Any], list[Kind]]:
     layers = [size if isinstance(size, Kind) else Dense(_units(size)) for size in sizes[1:]]
     if not isinstance(layers[-1], Dense):
         raise ValueError(f"expected sizes to end in the number of outputs; got {layers[-1]!r}")
-    settings = {
+    settings: dict[str, Any] = {
         **_input_fields(sizes[0]),
         "layers": [{"kind": layer.kind, **layer.fields()} for layer in layers],
         "extensions": distinct(layer for layer in layers if isinstance(layer, Layer)),

@@ -165,7 +165,7 @@ class ReadableNetwork(Core):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The precision of the parameters and of all results."""
-        return np.dtype(self._describe()["dtype"])
+        return np.dtype(str(self._describe()["dtype"]))
 
     @property
     def seed(self) -> int:

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(3000, 2))
 ring = np.digitize(np.hypot(*X.T), [0.9, 1.5])
 sizes = [2, 32, norm, prelu, 16, norm, prelu, 3]
 net = cmlp.Network(sizes, hidden="linear", output="softmax", seed=0)
-net.fit(X[:2000], ring[:2000], epochs=40)
+net.fit(X[:2000], ring[:2000], epochs=40, schedule=cmlp.CosineDecay(40))
 print(f"accuracy {np.mean(net.predict(X[2000:]).argmax(axis=1) == ring[2000:]):.3f}")
 print("learned slopes:", net.weights[2][:4])
 
