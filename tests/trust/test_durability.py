@@ -37,7 +37,7 @@ SAVE_WITH_LITTLE_ROOM = """
 
 @pytest.fixture
 def model(tmp_path):
-    trained(optimizer=cmlp.SGD(0.001)).save(tmp_path / "model")
+    trained((8, 100, 200, 3)).save(tmp_path / "model")
     return tmp_path / "model"
 
 
