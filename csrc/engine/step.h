@@ -106,6 +106,7 @@ INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
     cmlp_network *net = t->net;
     batch_run *run = &t->run;
     pass *p = &run->chunk;
+    if (usual) NOTE_PATH(usual_step);
     p->position = position, p->rows = 1, p->sample = net->samples;
 
     const vec x_squares = forward_sample(p, net->depth, usual);

@@ -58,7 +58,21 @@ static void test_batch_paths(void) {
     CHECK(cmlp_took_threads);
 }
 
+static void test_narrow_paths(void) {
+    const cmlp_layer layers[] = {DENSE(5, "relu"), DENSE(2, "softmax")};
+    const cmlp_config config = test_config(2, layers, COUNT(layers));
+    describe("the paths of narrow layers");
+    train(config, 8, 1, 1);
+    CHECK(cmlp_took_usual_step == HAS_VECTORS);
+    train(config, 8, 8, 1);
+    CHECK(cmlp_took_short_rows == HAS_VECTORS);
+    const bool has_eight_lanes = HAS_VECTORS && strcmp(cmlp_isa(), "baseline") &&
+                                 (dtype == CMLP_FLOAT32 || !strcmp(cmlp_isa(), "avx512"));
+    CHECK(cmlp_took_packed_softmax == has_eight_lanes);
+}
+
 void test_paths(void) {
+    test_narrow_paths();
     const size_t large[] = {LARGE_PLAIN, LARGE_SCALED, LARGE_DEFAULTS, LARGE_WITH_MOMENTUM};
     for (size_t i = 0; i < COUNT(large); i++) test_online_paths(large[i]);
     test_lines_of_inactive_units(LAGGING);
