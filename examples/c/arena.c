@@ -4,7 +4,7 @@
 
 typedef struct {
     size_t used;
-    unsigned char bytes[16 * 1024];
+    unsigned char bytes[24 * 1024]; /* with vector instructions; a microcontroller needs 6 KB */
 } arena;
 
 /* The library aligns what it is given, and an arena needs no `release`. */

@@ -24,9 +24,10 @@ compile.native := gcc -O2
 compile.scalar := gcc -O2 -DCMLP_SCALAR
 compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static
 compile.asan-gcc := gcc $(ASAN)
-compile.asan-clang := clang $(ASAN) -Wno-pass-failed -fsanitize=fuzzer-no-link
+compile.asan-clang := clang $(ASAN) -Wno-pass-failed
 compile.tsan-gcc := gcc $(TSAN)
 compile.tsan-clang := clang $(TSAN) -Wno-pass-failed
+link.asan-clang := -fsanitize=fuzzer-no-link
 run.aarch64 := qemu-aarch64
 suites.tsan-gcc := threads team
 suites.tsan-clang := threads team
@@ -41,6 +42,9 @@ long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
 	$(MAKE) -j1 endurance latency
 
 %/test_saving.o %/fuzz_load.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
+# The fuzzer follows the code that decides on a file's fields. Following the rest is slow.
+PARSER := format format_v1 sections settings shapes storage scaler
+$(PARSER:%=$(BUILD)/asan-clang/csrc/%.o): DEFINES = -fsanitize=fuzzer-no-link
 
 define build_rules
 $(BUILD)/$1/%.o: $(ROOT)/%.c Makefile
@@ -48,7 +52,7 @@ $(BUILD)/$1/%.o: $(ROOT)/%.c Makefile
 	$(LAUNCHER) $(compile.$1) $(CFLAGS) -I$(ROOT)/csrc $$(DEFINES) -MMD -MP -c $$< -o $$@
 
 $(BUILD)/$1/run-tests: $(addprefix $(BUILD)/$1/,$(LIBRARY) $(SUPPORT) $(SUITES))
-	$(compile.$1) -pthread $$^ -lm -o $$@
+	$(compile.$1) $(link.$1) -pthread $$^ -lm -o $$@
 
 $1: $(BUILD)/$1/run-tests
 	$(run.$1) $$< $(suites.$1)
