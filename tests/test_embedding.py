@@ -137,7 +137,7 @@ def test_the_arena_links_for_a_microcontroller(tmp_path):
 
 
 def test_what_training_costs_on_a_microcontroller(tmp_path):
-    """docs/c.md has the figures. QEMU counts the instructions, so they do not vary with the load."""
+    """docs/c.md has the figures. Instructions are counted, not timed."""
     need("arm-none-eabi-gcc", "qemu-arm")
     cmlp.write_c_library(tmp_path)
     figures, _ = microcontroller.measure(tmp_path)
@@ -146,8 +146,8 @@ def test_what_training_costs_on_a_microcontroller(tmp_path):
     assert figures["flash"] <= 64 * 1024
     assert figures["arena"] <= 5.25 * 1024
     assert figures["stack_for_saving"] <= 2 * 1024
-    assert figures["stack_for_steps"] <= 2.25 * 1024
-    assert figures["instructions"] <= 10_500
+    assert figures["stack_for_steps"] <= 2 * 1024
+    assert figures["instructions"] <= 10_000
 
 
 def test_the_arena_learns_on_32_bit_arm(tmp_path):

@@ -4,7 +4,8 @@
 
 typedef struct {
     size_t used;
-    unsigned char bytes[24 * 1024]; /* with vector instructions; a microcontroller needs 6 KB */
+    unsigned char
+        bytes[24 * 1024]; /* vector instructions need several times what scalar code does */
 } arena;
 
 /* The library aligns what it is given, and an arena needs no `release`. */

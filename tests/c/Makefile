@@ -29,6 +29,7 @@ compile.tsan-gcc := gcc $(TSAN)
 compile.tsan-clang := clang $(TSAN) -Wno-pass-failed
 link.asan-clang := -fsanitize=fuzzer-no-link
 run.aarch64 := qemu-aarch64
+suites.aarch64 = $(EMULATED_SUITES)
 suites.tsan-gcc := threads team
 suites.tsan-clang := threads team
 
@@ -36,6 +37,7 @@ suites.tsan-clang := threads team
 .SECONDARY:
 
 quick: FUZZ_SECONDS = 10
+quick: EMULATED_SUITES = maths saving paths
 quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
 
 long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
@@ -55,7 +57,7 @@ $(BUILD)/$1/run-tests: $(addprefix $(BUILD)/$1/,$(LIBRARY) $(SUPPORT) $(SUITES))
 	$(compile.$1) $(link.$1) -pthread $$^ -lm -o $$@
 
 $1: $(BUILD)/$1/run-tests
-	$(run.$1) $$< $(suites.$1)
+	$(run.$1) $$< $$(suites.$1)
 endef
 $(foreach build,$(BUILDS),$(eval $(call build_rules,$(build))))
 -include $(wildcard $(foreach build,$(BUILDS),$(BUILD)/$(build)/*/*.d $(BUILD)/$(build)/*/*/*.d))
@@ -63,7 +65,7 @@ $(foreach build,$(BUILDS),$(eval $(call build_rules,$(build))))
 include two_files.mk
 
 no-avx: $(BUILD)/native/run-tests
-	$(WITHOUT_AVX) $<
+	$(WITHOUT_AVX) $< $(EMULATED_SUITES)
 
 # The library cannot print or exit if it imports nothing that does.
 silent: $(addprefix $(BUILD)/native/,$(LIBRARY))

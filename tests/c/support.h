@@ -122,10 +122,11 @@ void reseal(snapshot model);
 
 /* ---- The special paths of csrc/, each of which raises its flag when it runs ---- */
 
+// clang-format off
 #define PATHS(X)                                                                                  \
-    X(short_rows)                                                                                 \
-    X(packed_softmax) X(usual_step) X(backlog) X(look_ahead) X(sweep) X(listed_lines) X(skipping) \
-        X(skipping_in_gradient) X(by_unit) X(pairs) X(pairs_in_gradient) X(threads)
+    X(usual_step) X(short_rows) X(packed_softmax) X(by_unit) X(backlog) X(look_ahead) X(sweep)    \
+    X(listed_lines) X(skipping) X(skipping_in_gradient) X(pairs) X(pairs_in_gradient) X(threads)
+// clang-format on
 
 #define AS_DECLARATION(name) extern bool cmlp_took_##name;
 PATHS(AS_DECLARATION)

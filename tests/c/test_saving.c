@@ -1,5 +1,5 @@
 /* Saved models of each version open, and a damaged one is refused. */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE /* for memmem */
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -149,13 +149,20 @@ static void check_predictions(const cmlp_network *net, cmlp_matrix x, cmlp_matri
     check_close(out, wanted.values, wanted.rows * wanted.columns);
 }
 
+/* What follows the weights. Those of rows that lag are worked out with this CPU's rounding. */
+static void check_same_state(snapshot now, snapshot file) {
+    const unsigned char *rest = memmem(file.bytes, file.size, "SCALERS ", 8);
+    const size_t start = (size_t)(rest - file.bytes);
+    CHECK(now.size == file.size && memcmp(now.bytes + start, rest, file.size - 4 - start) == 0);
+}
+
 /* Files written once on x86-64 load, predict and go on training alike everywhere. */
 static void test_fixture(char *path) {
     describe("%s", path);
     cmlp_network *net;
     OK(cmlp_load(path, NULL, &net, NULL));
     const snapshot file = read_file(path);
-    CHECK(file.bytes[8] == 1 || matches(net, file));
+    if (file.bytes[8] > 1) check_same_state(snapshot_of(net), file);
     strcpy(strrchr(path, '.'), ".json");
     const snapshot json = read_file(path);
     const size_t outputs = outputs_of(cmlp_get_config(net));
