@@ -88,23 +88,41 @@ def shuffled(seed, epoch, rows):
 
 
 class Scaler:
-    """(x - shift) * factor, from all the rows observed until it is frozen."""
+    """(x - shift) * factor, from the values observed until it is frozen.
+
+    Wild ones are left out. The C believes them once they recur, which this does not cover.
+    """
 
     def __init__(self, kind):
         self.kind, self.seen, self.frozen = kind, [], kind is None
         self.shift, self.factor = 0.0, 1.0
 
+    def is_wild(self, row):
+        x = np.ma.masked_invalid(self.seen)
+        low, high = x.min(0), x.max(0)
+        if self.kind == "maxabs":  # for which zeros do not count
+            x, low, high = np.ma.masked_equal(x, 0), np.minimum(low, 0), np.maximum(high, 0)
+        is_far = np.maximum(row - high, low - row) > 8 * (high - low)
+        return (x.count(0) >= 8) & (high > low) & is_far
+
     def observe(self, rows):
         if self.frozen:
             return
-        self.seen.append(rows)
-        x = np.vstack(self.seen)
+        for row in rows:
+            self.seen.append(np.where(self.is_wild(row), np.nan, row) if self.seen else row)
+        x = np.array(self.seen)
+        low, high, mean = np.nanmin(x, 0), np.nanmax(x, 0), np.nanmean(x, 0)
         self.shift, spread = {
-            "minmax": (x.min(0), np.ptp(x, 0)),
-            "maxabs": (0.0, abs(x).max(0)),
-            "standard": (x.mean(0), np.maximum(x.std(0), abs(x - x.mean(0)).max(0) / 16)),
+            "minmax": (low, high - low),
+            "maxabs": (0.0, np.maximum(high, -low)),
+            "standard": (mean, np.maximum(np.nanstd(x, 0), np.nanmax(abs(x - mean), 0) / 16)),
         }[self.kind]
         self.factor = 1 / np.where(spread > 1e-12, spread, 1)
+
+    def share_within_limit(self, rows):
+        """For each row: 1, unless its largest scaled value is beyond 16."""
+        largest = abs(self(rows)).max(axis=1, keepdims=True)
+        return 16 / np.maximum(largest, 16) if self.kind else 1
 
     def __call__(self, x):
         return (x - self.shift) * self.factor
@@ -171,7 +189,7 @@ class Reference:
         is_class_index = y.shape[1] < outputs
         return 1.0 * (y == np.arange(outputs)) if is_class_index else y
 
-    def evaluate(self, x, y, sample_weight=None, masks=None):
+    def evaluate(self, x, y, sample_weight=None, masks=None, damping=1):
         """The mean loss, and its gradient for each layer."""
         a, z = self.forward(x, masks)
         y, output = self.target_scaler(self.targets(y)), self.activations[-1]
@@ -181,12 +199,14 @@ class Reference:
         else:
             losses, delta = LIKELIHOODS[output](a[-1], y), z[-1] - y
         share = (1 if sample_weight is None else np.reshape(sample_weight, (len(y), -1))) / len(y)
-        return np.sum(share * losses), self.backward(a, z, share * delta, masks)[0]
+        return np.sum(share * losses), self.backward(a, z, share * damping * delta, masks)[0]
 
     def step(self, x, y, sample_weight=None):
         self.scaler.observe(flat(x))
         self.target_scaler.observe(self.targets(y))
-        loss, gradients = self.evaluate(x, y, sample_weight, self.draw_masks(len(x)))
+        damping = self.scaler.share_within_limit(flat(x)) ** 2
+        damping = damping * self.target_scaler.share_within_limit(self.targets(y))
+        loss, gradients = self.evaluate(x, y, sample_weight, self.draw_masks(len(x)), damping)
         norm = np.sqrt(sum(np.sum(g**2) for g in gradients[self.frozen_layers :]))
         clip = min(1, self.clip_norm / (norm + 1e-6)) if self.clip_norm else 1
         for i in range(self.frozen_layers, len(self.layers)):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from support import assert_close
+from support import assert_close, assert_trains_alike, make_data, twins
 
 from cmlp import Network
 
@@ -98,3 +98,32 @@ def test_results_are_in_the_users_units_and_losses_in_scaled_ones():
     np.testing.assert_allclose(net.predict(X)[:, 0], Y, rtol=1e-6)
     assert net.input_gradient(X[0])[0] == pytest.approx(1e5)
     assert_close(net.loss(X, net.predict(X) + 3 * Y.std()), 3**2 / 2, "float64")
+
+
+@pytest.mark.parametrize("batch_size", [1, 8])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_outlier_is_left_out_and_its_row_is_damped(kind, batch_size):
+    net, reference = twins([3, 4, 2], scale=kind, scale_targets=True, dtype="float64")
+    x, y = make_data(net, 80)
+    x[30, 1], y[50, 0] = 1e3, -1e3
+    assert_trains_alike(net, reference, x, y, batch_size)
+    assert net.scaler.samples.tolist() == [80, 79, 80]
+
+
+@pytest.mark.parametrize("trainer", ["fit", "partial_fit"])
+def test_wild_values_that_recur_are_part_of_the_data(trainer):
+    x = np.random.default_rng(0).random((1000, 1))
+    x[100::50] = 1000
+    net = Network([1, 1], scale="minmax")
+    getattr(net, trainer)(x, np.zeros(1000))
+    assert net.scaler.maximum[0] == 1000
+
+
+@pytest.mark.parametrize("given", [np.float64, np.int64])
+@pytest.mark.parametrize("trainer", ["fit", "partial_fit"])
+@pytest.mark.parametrize("kind", ["auto", "minmax", "standard"])
+def test_timestamps_keep_their_digits(kind, trainer, given):
+    seconds = np.random.default_rng(0).integers(60, size=(5000, 1))
+    net, x = Network([1, 16, 1], scale=kind, seed=0), (1_800_000_000 + seconds).astype(given)
+    getattr(net, trainer)(x, seconds)
+    assert abs(net.predict(x) - seconds).mean() < 1  # float32 has steps of 128 there
