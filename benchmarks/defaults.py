@@ -36,6 +36,9 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
+        """Where even the reference loses to a constant, there is no gain to take a share of."""
+        if self.reference <= 0:
+            return 1 + self.default - self.reference
         return self.default / self.reference
 
 

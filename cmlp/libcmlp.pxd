@@ -157,6 +157,7 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_set_frozen_layers(cmlp_network *, size_t)
     void cmlp_set_threads(cmlp_network *, size_t)
     void cmlp_reset_optimizer(cmlp_network *)
+    void cmlp_calm_optimizer(cmlp_network *)
     cmlp_status cmlp_grow(cmlp_network *, size_t, size_t)
     cmlp_status cmlp_copy_from(cmlp_network *, const cmlp_network *, double)
     void cmlp_get_parameters(const cmlp_network *, void *)
@@ -195,6 +196,8 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_run_sparse(
         const cmlp_network *, cmlp_workspace *, const int32_t *, const float *, size_t, void *)
     cmlp_status cmlp_predict(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *)
+    cmlp_status cmlp_predict_f64(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *,
+                                 double *)
     cmlp_status cmlp_transform(
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
     cmlp_status cmlp_evaluate(

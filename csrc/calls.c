@@ -1,5 +1,7 @@
 /* The calls that take data. Each checks the shapes, then enters the engine with subnormals
  * flushed. */
+#include <string.h>
+
 #include "float_mode.h"
 #include "network.h"
 #include "random.h"
@@ -226,6 +228,21 @@ cmlp_status cmlp_transform(const cmlp_network *net, cmlp_workspace *workspace, c
 cmlp_status cmlp_predict(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_matrix *x,
                          void *out) {
     return net ? cmlp_transform(net, workspace, x, net->depth, out) : CMLP_BAD_ARGUMENT;
+}
+
+/* The scaled outputs are widened in place, from the end. */
+cmlp_status cmlp_predict_f64(const cmlp_network *net, cmlp_workspace *workspace,
+                             const cmlp_matrix *x, double *out) {
+    if (!net || !x) return CMLP_BAD_ARGUMENT;
+    TRY(infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->transform,
+              &(request){.depth = net->depth, .out = out, .leaves_scaled = true}));
+    const size_t n = last_layer(net)->outputs;
+    for (size_t i = x->rows * n; i--;) {
+        const affine scale = cmlp_scale_of(net, &net->target_scaler, i % n);
+        const double value = element(out, net->config.dtype, i) / scale.factor + scale.shift;
+        memcpy(out + i, &value, sizeof value);
+    }
+    return CMLP_OK;
 }
 
 static cmlp_status run(const cmlp_network *net, cmlp_workspace *workspace, const void *x, void *y,

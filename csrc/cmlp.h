@@ -231,6 +231,9 @@ CMLP_API cmlp_status cmlp_set_weight_decay(cmlp_network *network, double decay);
 CMLP_API cmlp_status cmlp_set_frozen_layers(cmlp_network *network, size_t count);
 CMLP_API void cmlp_set_threads(cmlp_network *network, size_t threads);
 CMLP_API void cmlp_reset_optimizer(cmlp_network *network);
+/* Quarters adaptive SGD's steps, until its sums fade. After many epochs they hold only the small
+ * errors on rows that are known by heart, and a new row would jolt the network. */
+CMLP_API void cmlp_calm_optimizer(cmlp_network *network);
 /* Appends inputs and outputs, with zero weights. A frozen scaler that gains columns runs again. */
 CMLP_API cmlp_status cmlp_grow(cmlp_network *network, size_t inputs, size_t outputs);
 
@@ -368,6 +371,9 @@ CMLP_API cmlp_status cmlp_run_sparse(const cmlp_network *network, cmlp_workspace
 /* `out` receives (rows, outputs). */
 CMLP_API cmlp_status cmlp_predict(const cmlp_network *network, cmlp_workspace *workspace,
                                   const cmlp_matrix *x, void *out);
+/* The same in double, for targets that float32 cannot tell apart, such as timestamps. */
+CMLP_API cmlp_status cmlp_predict_f64(const cmlp_network *network, cmlp_workspace *workspace,
+                                      const cmlp_matrix *x, double *out);
 /* The activations after `depth` layers, (rows, units). Depth 0 gives dense x, scaled. */
 CMLP_API cmlp_status cmlp_transform(const cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_matrix *x, size_t depth, void *out);

@@ -4,6 +4,7 @@
 #include "float_mode.h"
 #include "network.h"
 
+#define CALMING 16              /* of the sums, whose roots divide the steps */
 #define LARGEST_HEAD_START 5000 /* the updates after which adaptive steps have levelled off */
 
 cmlp_status cmlp_create_shell(const cmlp_config *config, cmlp_network **network) {
@@ -114,6 +115,20 @@ static void clear_optimizer(cmlp_network *net, network_layer *layer) {
 void cmlp_reset_optimizer(cmlp_network *net) {
     settle_all(net);
     FOR_EACH_LAYER(layer, net) clear_optimizer(net, layer);
+}
+
+static void calm_sums(cmlp_type dtype, void *sums, size_t count) {
+    const double most = largest_step(dtype) * largest_step(dtype);
+    for (size_t i = 0; i < count; i++)
+        set_element(sums, dtype, i, lesser(CALMING * element(sums, dtype, i), most));
+}
+
+void cmlp_calm_optimizer(cmlp_network *net) {
+    FOR_EACH_LAYER(layer, net) {
+        if (!layer->optimizer.totals) continue;
+        calm_sums(net->config.dtype, layer->optimizer.by_input, layer->parameters.inputs);
+        calm_sums(net->config.dtype, layer->optimizer.totals, BY_BIASES + 1);
+    }
 }
 
 cmlp_status cmlp_become_adaptive(cmlp_network *net) {

@@ -128,8 +128,9 @@ typedef struct {
     cmlp_workspace *workspace;
     const cmlp_data *data;
     target_use targets;
-    bool in_epoch; /* the automatic scalers have seen this data as a whole */
-    size_t rows;   /* of the subset, if there is one */
+    bool in_epoch;      /* the automatic scalers have seen this data as a whole */
+    bool leaves_scaled; /* the predictions */
+    size_t rows;        /* of the subset, if there is one */
     size_t batch_size, depth, output;
     void *out, *row_losses, *input_gradients;
     double loss;
@@ -294,6 +295,8 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
  * `from` to `to`, the network computes the same. */
 void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from, affine to);
 void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to);
+/* Shifts empty automatic scalers so that these parameters fit in float32. `space` is as large. */
+void cmlp_centre_on_parameters(cmlp_network *net, const double *flat, double *space);
 /* Whether automatic scaling has moved any column. */
 bool cmlp_hides_scaling(const cmlp_network *net);
 /* Turn one unit's flat weights and bias, of either type, to or from what the user sees. */

@@ -113,6 +113,14 @@ static void note_assigned(column_scaler *scaler, bool assigned) {
     scaler->keeps_function |= assigned && scaler->kind == CMLP_SCALE_AUTO;
 }
 
+/* Assigns float64 parameters again, under any shifts that they call for. `memory` is a->shown. */
+static void keep_digits(cmlp_network *net, assignment *a, char *memory) {
+    cmlp_centre_on_parameters(net, (const double *)a->given, (double *)memory);
+    get_parameters(net, memory, a->type);
+    convert_changed_units(net, a);
+    write_parameters(net, a->stored);
+}
+
 static cmlp_status set_parameters(cmlp_network *net, const void *flat, cmlp_type type) {
     if (type == net->config.dtype && !cmlp_hides_scaling(net) &&
         !is_yet_to_be_assigned(&net->input_scaler) && !is_yet_to_be_assigned(&net->target_scaler))
@@ -126,6 +134,7 @@ static cmlp_status set_parameters(cmlp_network *net, const void *flat, cmlp_type
     read_slot(net, 0, a.stored);
     convert_changed_units(net, &a);
     const cmlp_status status = write_parameters(net, a.stored);
+    if (!status && type != net->config.dtype) keep_digits(net, &a, memory);
     note_assigned(&net->input_scaler, !status && a.changes_first);
     note_assigned(&net->target_scaler, !status && a.changes_last);
     cmlp_release(&net->config.host, memory);

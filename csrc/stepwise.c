@@ -10,9 +10,9 @@
 #define USUAL_WINDOW 256     /* observed values */
 #define TOLERATED_RATIO 1.4  /* between a centred column's spread and 1 */
 #define TOLERATED_OFFSET 0.3 /* of its mean from 0, in spreads; twice that once it is shifted */
-#define ORDINARY_RATIO 2.0   /* between any other column's size and 1 */
-#define FARTHEST_CENTRED 8   /* no value seen is scaled beyond this */
-#define FARTHEST_UNCENTRED 4 /* or this, in a column with zeros */
+#define ORDINARY_RATIO 2.0   /* between any other column's largest value and 1 */
+#define FARTHEST_CENTRED 8   /* no value seen in a centred column is scaled beyond this */
+#define UNUSUAL_SCORE 4
 #define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
 #define YOUNG 32                  /* values, which say little yet */
 #define REVIEW_PERIOD 4           /* values of a settled column, while all is calm */
@@ -63,7 +63,7 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
     const double spread = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
                  offset = fabs(s.mean - present.shift);
     const bool varies = spread > 1e-13 * fabs(s.mean);
-    if (job->is_target && !varies)
+    if (!varies && (job->is_target || present.shift != 0))
         return offset * present.factor <= ORDINARY_RATIO && !is_named
                    ? present
                    : (affine){s.mean, present.factor};
@@ -75,8 +75,7 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
                    ? present
                    : standard;
     }
-    const double size = greater(sqrt(s.mean * s.mean + s.variance),
-                                greater(s.maximum, -s.minimum) / FARTHEST_UNCENTRED);
+    const double size = greater(s.maximum, -s.minimum);
     if (present.shift == 0 && is_near_one(size * present.factor)) return present;
     return (affine){0, is_near_one(size) ? 1 : 1 / usable_spread(size, dtype)};
 }
@@ -137,7 +136,7 @@ static void review(const scaler_job *job, size_t channel, bool has_learned) {
 static bool is_on_the_move(const scaler_job *job, affine from, affine to, double x, double before) {
     if (to.factor == from.factor) return false;
     const double nearer = lesser(fabs(x - from.shift), fabs(before - from.shift));
-    return nearer * from.factor > FARTHEST_UNCENTRED ||
+    return nearer * from.factor > UNUSUAL_SCORE ||
            (job->is_target && to.factor > TOLERATED_RATIO * from.factor);
 }
 

@@ -32,7 +32,9 @@ class Errors:
         lengths = np.sum(D**2) + np.sum(before**2) + len(d) * self.usual
         self.agreement += 0.01 * (ratio(2 * np.sum(D * before), lengths) - self.agreement)
         if self.usual > 0:
-            self.surprise += 0.02 * b * (np.mean((e - self.usual) / (e + self.usual)) - self.surprise)
+            self.surprise += (
+                0.02 * b * (np.mean((e - self.usual) / (e + self.usual)) - self.surprise)
+            )
         memory = 1000 if ticks_before >= 1000 else ticks_before + b
         self.usual += b / memory * (e.mean() - self.usual)
         self.last_sum = D
@@ -67,7 +69,9 @@ class AdaptiveReference(Reference):
 
         forget = min(0.0001 * B**1.5, 0.02) + min(0.05 * self.errors.drift(b), 0.5)
         rate = self.learning_rate * (1 if self.activations[-1] in ("softmax", "sigmoid") else 0.5)
-        shares = [1, *[0.3] * len(a)][: len(a) - 1] + [0.6 * (1 + 40 * max(0, self.errors.agreement))]
+        shares = [1, *[0.3] * len(a)][: len(a) - 1] + [
+            0.6 * (1 + 40 * max(0, self.errors.agreement))
+        ]
         self.errors.take_in(self.deltas(a[-1], z[-1], y, sample_weight), b, self.ticks)
         self.drift += self.errors.drift(b)
         self.ticks += b

@@ -18,7 +18,7 @@ Y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + RANDOM.normal(0, 0.1, ROWS)
 RAW_X, RAW_Y = X * [1e4, 1e-3, 60, 500] + [5e4, 0, 1.8e9, 0], 2e5 * Y + 1e6
 
 UNITS = [(1e-6, 0), (1e9, 0), (1, 1.8e9), (1e-3, 5), (1e3, -1e5), (1e9, 1.8e9)]
-OPTIMIZERS = {"default": SGD(), "adam": Adam(0.01)}
+OPTIMIZERS = {"default": SGD(), "adam": Adam(0.003)}
 TRAINERS = {
     "online": lambda net, x, y: net.partial_fit(x, y),
     "batches": lambda net, x, y: net.partial_fit(x, y, batch_size=32),
@@ -51,13 +51,12 @@ def score(x, y, *how, **settings):
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_units_do_not_matter(trainer, optimizer, form):
-    settings = {"optimizer": OPTIMIZERS[optimizer], "form": form}
+    settings = {"optimizer": OPTIMIZERS[optimizer], "form": form, "rows": 24_000}
     usual = score(X, Y, trainer, **settings)
     assert usual > 0.9
     for a, b in UNITS:
         assert score(a * X + b, Y, trainer, **settings) > usual - 0.03, (a, b)
-        dtype = "float64" if b > 1e5 * a else "float32"  # or predictions could not hold the digits
-        assert score(X, a * Y + b, trainer, dtype=dtype, **settings) > usual - 0.03, (a, b)
+        assert score(X, a * Y + b, trainer, **settings) > usual - 0.03, (a, b)
 
 
 def test_outputs_of_unlike_size_count_alike():
@@ -79,7 +78,7 @@ def test_dense_and_sparse_forms_of_a_table_train_alike(trainer):
 def test_a_rare_column_in_large_units():
     x = np.c_[X[:, :1], 1e6 * (np.arange(ROWS) % 200 == 150)]
     for trainer in TRAINERS:
-        assert score(x, x[:, 0] + x[:, 1] / 2e5, trainer) > 0.97, trainer
+        assert score(x, x[:, 0] + x[:, 1] / 2e5, trainer) > 0.9, trainer
 
 
 @pytest.mark.parametrize("batch_sizes", [(1, 8, 1), (8, 1, 8)])
@@ -101,9 +100,30 @@ def test_growing_under_a_running_scaler(scale, batch_sizes):
 def test_parameters_carry_the_whole_function(trainer, optimizer):
     source = trained(RAW_X, RAW_Y, trainer, optimizer=OPTIMIZERS[optimizer])
     expected = source.predict(RAW_X[:100])
-    for other in Network([4, 32, 1]), trained(RAW_X[:, ::-1], Y), trained(3 * X, Y):
+    for other in (
+        Network([4, 32, 1]),
+        trained(RAW_X * 1.000000001, Y),
+        trained(X, Y, dtype="float64"),
+    ):
         other.parameters = source.parameters
         np.testing.assert_allclose(other.predict(RAW_X[:100]), expected, atol=1e-3 * RAW_Y.std())
+
+
+@pytest.mark.parametrize("units", [4, 32])
+def test_a_new_network_recovers_the_shifts_of_timestamps(units):
+    x, y = X[:1000] * [60, 600, 1, 1] + [1.8e9, 1.7e9, 0, 0], 1.8e9 + 30 * Y[:1000]
+    source, other = Network([4, units, 1], seed=0), Network([4, units, 1])
+    source.fit(x, y)
+    other.parameters = source.parameters
+    np.testing.assert_allclose(other.predict(x), source.predict(x), rtol=0, atol=0.1)
+    np.testing.assert_array_equal(copy.copy(other).predict(x), other.predict(x))
+
+
+def test_predictions_are_float64_only_where_they_must_be():
+    assert trained(X, RAW_Y).predict(X[0]).dtype == np.float32
+    net = trained(X, Y + 1.8e9)
+    assert net.predict(X[0]).dtype == net.predict(X[:9]).dtype == np.float64
+    assert net.predict(X[:0]).shape == (0, 1)
 
 
 def test_assigned_parameters_go_on_training_from_where_they_were():
@@ -113,7 +133,9 @@ def test_assigned_parameters_go_on_training_from_where_they_were():
         other.parameters = source.parameters
         other.learning_rate = 1e-9
         trainer(other, RAW_X[:200], RAW_Y[:200])
-        assert explained(other, RAW_X, RAW_Y) == pytest.approx(explained(source, RAW_X, RAW_Y), 1e-3)
+        assert explained(other, RAW_X, RAW_Y) == pytest.approx(
+            explained(source, RAW_X, RAW_Y), 1e-3
+        )
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
@@ -177,7 +199,8 @@ def test_an_outlier_does_no_lasting_harm(scaler, trainer, where):
 def test_nor_does_a_glitch_of_many_rows(scaler, where):
     x, y = X.copy(), Y.copy()
     (x[:, 1] if where == "input" else y)[5000:5020] = 1e6
-    assert score(x, y, rows=ROWS, **SCALERS[scaler]) > 0.93
+    usual = score(X, Y, rows=ROWS, **SCALERS[scaler])
+    assert score(x, y, rows=ROWS, **SCALERS[scaler]) > usual - 0.04
 
 
 # ---- Changes

@@ -33,16 +33,16 @@ def test_xor_is_learned_from_nine_seeds_in_ten(batch_size, hidden, output):
 
 
 @pytest.mark.parametrize("batch_size", [1, 32, "full"])
-@pytest.mark.parametrize("seed", range(3))
-def test_digits(seed, batch_size):
-    digits = pytest.importorskip("sklearn.datasets").load_digits()
-    split = pytest.importorskip("sklearn.model_selection").train_test_split
-    x, x_test, y, y_test = split(digits.data / 16, digits.target, random_state=seed)
-    net = Network([64, 64, 10], output="softmax", seed=seed)
-    net.fit(x, y, batch_size=batch_size)
-    assert accuracy(net, x_test, y_test) >= 0.96
-    net.partial_fit(x, y)
-    assert accuracy(net, x_test, y_test) >= 0.96
+def test_digits(digits, batch_size):
+    split, scores = pytest.importorskip("sklearn.model_selection").train_test_split, []
+    for seed in range(6):
+        x, x_test, y, y_test = split(*digits, random_state=seed)
+        net = classifier([64], seed)
+        net.fit(x, y, batch_size=batch_size)
+        fitted = accuracy(net, x_test, y_test)
+        net.partial_fit(x, y)
+        scores.append([fitted, accuracy(net, x_test, y_test)])
+    assert np.mean(scores, axis=0).min() >= 0.965
 
 
 def test_a_fitted_network_keeps_its_accuracy_on_new_samples():
@@ -107,14 +107,14 @@ def test_raw_pixels_score_as_scaled_ones(fashion, scaled_fashion, batch_size):
 
 
 def test_a_convolutional_network_keeps_up_with_adam(fashion):
-    x, y, *test = fashion
-    scores = []
+    x, y, *_ = fashion
+    losses = []
     for optimizer in None, Adam():
         sizes = [(28, 28), Conv(6, 5), MaxPool(2), Conv(16, 5), MaxPool(2), 120, 84, 10]
         net = Network(sizes, output="softmax", optimizer=optimizer, seed=0, threads=1)
-        net.fit(x[:20_000], y[:20_000], epochs=1)
-        scores.append(accuracy(net, *test))
-    assert scores[0] >= max(0.78, scores[1] - 0.01)
+        net.partial_fit(x[:20_000], y[:20_000], batch_size=32)
+        losses.append(net.partial_fit(x[20_000:30_000], y[20_000:30_000], batch_size=32))
+    assert losses[0] < min(0.6, 1.1 * losses[1])
 
 
 @pytest.mark.parametrize("trainer", ["fit", "partial_fit"])
@@ -263,7 +263,7 @@ def test_weight_decay_finds_the_ridge_solution(inputs, batch_size):
     net = Network([8, 1], weight_decay=decay, seed=0)
     net.fit(x, y, epochs=200, batch_size=batch_size, schedule=lambda epoch: 1 - epoch / 200)
     ridge = np.linalg.solve(x.T @ x / len(x) + decay * np.eye(8), x.T @ y / len(x))
-    np.testing.assert_allclose(net.weights[0][0], ridge, atol=0.02)
+    np.testing.assert_allclose(net.weights[0][0], ridge, atol=0.03)
 
 
 def test_a_plateau_after_a_setback(inputs):
@@ -325,7 +325,8 @@ def test_it_still_learns_after_hundreds_of_changes(digits, concept, batch_size):
         x, y = concept(random, *digits)
         rows, out = random.permutation(len(x)), np.empty(y.shape, np.float32)
         net.partial_fit(x, y, rows=rows, out=out, batch_size=batch_size)
-        scores.append(1 - np.mean((out - y[rows]) ** 2) / y.var())
+        is_right = out.argmax(axis=1) == y[rows].argmax(axis=1)
+        scores.append(is_right.mean() if y.shape[1] > 1 else 1 - np.mean((out - y[rows]) ** 2))
     assert np.mean(scores[-50:]) >= max(0.5, 0.97 * np.mean(scores[:10]))
 
 

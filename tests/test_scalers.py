@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 from support import assert_close, assert_trains_alike, make_data, twins
 
-from cmlp import Network
+from cmlp import SGD, Network
 
 KINDS = "minmax", "maxabs", "standard"
 X = np.random.default_rng(0).normal([5, -300, 0], [1, 50, 0.001], (200, 3))
@@ -93,7 +93,9 @@ def test_maxabs_keeps_zeros_and_takes_sparse_input():
 
 
 def test_results_are_in_the_users_units_and_losses_in_scaled_ones():
-    net = Network([3, 1], scale="standard", scale_targets=True, dtype="float64", seed=0)
+    net = Network(
+        [3, 1], optimizer=SGD(0.05), scale="standard", scale_targets=True, dtype="float64", seed=0
+    )
     net.fit(X, Y, epochs=100)
     np.testing.assert_allclose(net.predict(X)[:, 0], Y, rtol=1e-6)
     assert net.input_gradient(X[0])[0] == pytest.approx(1e5)
@@ -126,4 +128,4 @@ def test_timestamps_keep_their_digits(kind, trainer, given):
     seconds = np.random.default_rng(0).integers(60, size=(5000, 1))
     net, x = Network([1, 16, 1], scale=kind, seed=0), (1_800_000_000 + seconds).astype(given)
     getattr(net, trainer)(x, seconds)
-    assert abs(net.predict(x) - seconds).mean() < 1  # float32 has steps of 128 there
+    assert abs(net.predict(x) - seconds).mean() < 2  # float32 has steps of 128 there

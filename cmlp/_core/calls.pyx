@@ -209,7 +209,7 @@ cdef class Core(Model):
     cdef inline object infer(self, x, Py_ssize_t depth, Py_ssize_t output, out):
         """The activations at `depth` (-1: the outputs) or, if `output` >= 0, its gradient."""
         cdef cmlp_matrix view
-        cdef bint is_sample
+        cdef bint is_sample, is_far = False
         cdef size_t columns
         cdef tuple names = None
         cdef void *result = NULL
@@ -227,12 +227,17 @@ cdef class Core(Model):
                 depth = config.layer_count
             columns = width_at(config, depth if output < 0 else 0)
             if out is None:
-                out = views.new_result(view.rows, columns, is_sample, config.dtype)
+                is_far = output < 0 and <size_t>depth == config.layer_count and self.predicts_far()
+                out = views.new_result(
+                    view.rows, columns, is_sample, CMLP_FLOAT64 if is_far else config.dtype
+                )
                 result = cnp.PyArray_DATA(<cnp.ndarray>out)
             else:
                 result = views.writable(out, view.rows, columns, is_sample, config.dtype, (owner,))
             self.release_gil_for(turn, view.rows)
-            if output < 0:
+            if is_far:
+                status = self.predict_f64(turn.workspace, &view, result)
+            elif output < 0:
                 status = table.transform(self.network, turn.workspace, &view, depth, result)
             else:
                 status = table.input_gradient(self.network, turn.workspace, &view, output, result)
@@ -246,6 +251,8 @@ cdef class Core(Model):
     def predict(self, X, *, out=None):
         """predict($self, X, *, out=None)\n--\n
         The output activations: `(outputs,)` for one sample, `(rows, outputs)` for many.
+
+        They are float64 if float32 could not tell the targets apart, as with timestamps.
         """
         return self.infer(X, -1, -1, out)
 

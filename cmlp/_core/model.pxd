@@ -1,5 +1,5 @@
 from cmlp._core.turns cimport Turn, Turns
-from cmlp.libcmlp cimport cmlp_network, cmlp_status, cmlp_type, cmlp_workspace
+from cmlp.libcmlp cimport cmlp_matrix, cmlp_network, cmlp_status, cmlp_type, cmlp_workspace
 from cmlp.table cimport cmlp_table
 
 cdef cmlp_table table
@@ -22,6 +22,9 @@ cdef class Model:
     cdef int restore(self, bytes saved) except -1
     cdef bint has_scaler_to_fit(self) noexcept
     cdef cmlp_type parameter_type(self) noexcept
+    cdef bint predicts_far(self) noexcept
+    cdef cmlp_status predict_f64(self, cmlp_workspace *workspace, const cmlp_matrix *x,
+                                 void *out) noexcept nogil
     cdef int read_names(self) except -1
     cdef int set_names(self, tuple names) except -1
     cdef int fail_on_data(self, const cmlp_workspace *workspace, cmlp_status status, size_t rows,

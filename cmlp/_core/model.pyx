@@ -24,6 +24,8 @@ cnp.import_array()
 # A bias takes up the shift of an automatic scaler. Beyond this many spreads, float32 would leave
 # it under five digits of its own.
 cdef double FARTHEST_FOLDED = 256
+# From this far, float32 rounds a prediction by a thousandth of the spread.
+cdef double FARTHEST_PREDICTED = 16384
 
 
 cdef str message(cmlp_status status):
@@ -86,11 +88,11 @@ def layer_shapes(dict given not None):
     return [shapes[i] for i in range(config.layer_count) if shapes[i].channels]
 
 
-cdef bint hides_a_far_shift(cmlp_scaler scaler) noexcept:
+cdef bint hides_a_far_shift(cmlp_scaler scaler, double far=FARTHEST_FOLDED) noexcept:
     """For a float32 network."""
     cdef size_t i
     for i in range(scaler.columns if scaler.kind == CMLP_SCALE_AUTO else 0):
-        if fabs(scaler.exact_shift[i] * (<const float *>scaler.factor)[i]) > FARTHEST_FOLDED:
+        if fabs(scaler.exact_shift[i] * (<const float *>scaler.factor)[i]) > far:
             return True
     return False
 
@@ -258,6 +260,10 @@ cdef class Model:
         with self.take_turn(True):
             cmlp_reset_optimizer(self.network)
 
+    def _calm_optimizer(self):
+        with self.take_turn(True):
+            cmlp_calm_optimizer(self.network)
+
     def copy_from(self, other, share=1.0):
         """copy_from($self, other, share=1.0)\n--\n
         Move this network's function `share` of the way to that of another with the same layers.
@@ -286,6 +292,15 @@ cdef class Model:
             return CMLP_FLOAT64
         return CMLP_FLOAT32
 
+    cdef bint predicts_far(self) noexcept:
+        cdef const cmlp_config *config = cmlp_get_config(self.network)
+        return (config.dtype == CMLP_FLOAT32
+                and hides_a_far_shift(cmlp_get_target_scaler(self.network), FARTHEST_PREDICTED))
+
+    cdef cmlp_status predict_f64(self, cmlp_workspace *workspace, const cmlp_matrix *x,
+                                 void *out) noexcept nogil:
+        return cmlp_predict_f64(self.network, workspace, x, <double *>out)
+
     def _get_flat(self, bint exact=False):
         """The parameters: as float64 if `exact`, or if float32 would lose digits."""
         with self.take_turn(False):
@@ -302,8 +317,9 @@ cdef class Model:
         cdef cmlp_status status
         cdef cmlp_type dtype
         given = views.readable(values, "parameters")
+        is_far = given.dtype == float and (abs(given) > FARTHEST_FOLDED).any()
         with self.take_turn(True):
-            dtype = self.parameter_type()
+            dtype = CMLP_FLOAT64 if is_far else self.parameter_type()
             flat = views.new_flat(cmlp_get_info(self.network), dtype)
             copy_into(flat, given, "parameters")
             if dtype == CMLP_FLOAT64:

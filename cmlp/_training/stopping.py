@@ -79,6 +79,7 @@ def until_plateau(run: Run, data: Dataset) -> Reason:
         run.train(data, pace=pace * (1 - (epoch + 0.5) / closing))
         if run.is_called_off():
             return "callback"
+    network._calm_optimizer()
     if start and start_loss < network._evaluate(data, False)[0]:
         network._restore(start)
         run.history.best_epoch = None

@@ -144,7 +144,8 @@ INLINE void write_predictions(const pass *p, real *out, const bool single) {
     const size_t last = (n - 1) / LANES * LANES;
     vec_bits flaws = p->worker->flaws;
     out += p->position * n;
-    for (size_t r = 0; scaler->is_active && r < rows; r++) unscale(row_of(outputs, r), scaler, n);
+    for (size_t r = 0; scaler->is_active && !p->leaves_scaled && r < rows; r++)
+        unscale(row_of(outputs, r), scaler, n);
     for (size_t r = 0; r < rows; r++, out += n) {
         const real *z = row_of(outputs, r);
         for (size_t i = 0; i < last; i += LANES) {

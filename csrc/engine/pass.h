@@ -20,7 +20,8 @@ typedef struct {
     uint64_t sample;       /* for dropout: how many samples were trained on before these */
     pass_purpose purpose;
     target_use targets;
-    size_t output; /* for ONE_OUTPUT */
+    size_t output;      /* for ONE_OUTPUT */
+    bool leaves_scaled; /* the predictions */
 } pass;
 
 INLINE pass start_pass(const cmlp_network *net, const request *call, pass_purpose purpose) {
@@ -32,7 +33,8 @@ INLINE pass start_pass(const cmlp_network *net, const request *call, pass_purpos
                   .rows = 1,
                   .purpose = purpose,
                   .targets = call->targets,
-                  .output = call->output};
+                  .output = call->output,
+                  .leaves_scaled = call->leaves_scaled};
 }
 
 /* Functions whose last argument is `single` are compiled twice: for one sample, which is then row 0
