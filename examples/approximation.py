@@ -10,8 +10,7 @@ y = np.sin(3 * x) * np.exp(-(x**2) / 4)
 
 
 def trained(units: int) -> cmlp.Network:
-    adam = cmlp.Adam(0.02)
-    net = cmlp.Network([1, units, 1], hidden="tanh", init="fan_in", optimizer=adam, seed=0)
+    net = cmlp.Network([1, units, 1], hidden="tanh", seed=0)
     net.fit(x, y, epochs=1000, schedule=cmlp.CosineDecay(1000))
     return net
 

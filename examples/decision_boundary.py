@@ -16,7 +16,7 @@ grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
 
 figure, panels = plt.subplots(1, 3, figsize=(9, 3.2), layout="constrained")
 for panel, sizes in zip(panels, [[2, 1], [2, 5, 1], [2, 32, 32, 1]], strict=True):
-    net = cmlp.Network(sizes, output="sigmoid", scale="standard", seed=0)
+    net = cmlp.Network(sizes, output="sigmoid", seed=0)
     net.fit(X, y, epochs=1000)
     title = f"{sizes}: {np.mean((net.predict(X)[:, 0] > 0.5) == y):.0%} of the points"
     print(title)

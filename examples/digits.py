@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 import cmlp
 
 X, y = load_digits(return_X_y=True)  # 1,797 pictures of 8 x 8 pixels, from 0 to 16
-X_train, X_test, y_train, y_test = train_test_split(X / 16, y, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
 net = cmlp.Network([64, 64, 10], output="softmax", seed=0)
 start = time.perf_counter()

@@ -19,7 +19,7 @@ def report(net: cmlp.Network, history: cmlp.History) -> None:
 X, y, X_test, y_test = fashion_data.load(options.folder)
 
 # The pixels stay bytes: the network scales each one as it reads it.
-net = cmlp.Network([784, 128, 10], output="softmax", scale="maxabs", seed=0)
+net = cmlp.Network([784, 128, 10], output="softmax", seed=0)
 schedule = cmlp.CosineDecay(options.epochs)
 net.fit(X, y, epochs=options.epochs, validation=0.1, schedule=schedule, callback=report)
 

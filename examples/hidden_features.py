@@ -9,7 +9,7 @@ import cmlp
 X, y, X_test, _ = fashion_data.load()
 
 # Decay wears away the random initial weights, which would otherwise show as speckle.
-net = cmlp.Network([784, 32, 10], output="softmax", weight_decay=0.003, scale="maxabs", seed=0)
+net = cmlp.Network([784, 32, 10], output="softmax", weight_decay=0.003, seed=0)
 net.fit(X, y, epochs=5, schedule=cmlp.CosineDecay(5))
 
 features = net.transform(X_test)  # (pictures, units)

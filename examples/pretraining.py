@@ -19,7 +19,6 @@ parser.add_argument("--labels", type=int, nargs="+", default=[100, 1000])
 options = parser.parse_args()
 
 X, y, X_test, y_test = fashion_data.load()
-X, X_test = X / np.float32(255), X_test / np.float32(255)
 
 
 def accuracy(start: cmlp.Network, rows: np.ndarray) -> float:
