@@ -69,9 +69,8 @@ class AdaptiveReference(Reference):
 
         forget = min(0.0001 * B**1.5, 0.02) + min(0.05 * self.errors.drift(b), 0.5)
         rate = self.learning_rate * (1 if self.activations[-1] in ("softmax", "sigmoid") else 0.5)
-        shares = [1, *[0.3] * len(a)][: len(a) - 1] + [
-            0.6 * (1 + 40 * max(0, self.errors.agreement))
-        ]
+        shares = [1] + [0.3] * (len(a) - 1)
+        shares[-1] = 0.6 * (1 + 40 * max(0, self.errors.agreement))
         self.errors.take_in(self.deltas(a[-1], z[-1], y, sample_weight), b, self.ticks)
         self.drift += self.errors.drift(b)
         self.ticks += b

@@ -1,4 +1,4 @@
-"""Units do not matter, the scaling is invisible, and neither outliers nor changes do lasting harm."""
+"""Units do not matter, the scaling is invisible, and outliers and changes do no lasting harm."""
 
 import copy
 
