@@ -53,7 +53,7 @@ typedef struct {
 } gathered_rows;
 
 /* a = x W^T + b for so many such rows, by a matrix with a line for each input. */
-static void matrix_multiply_gathered(const matrix *m, const matrix_work *work, gathered_rows x,
+INLINE void matrix_multiply_gathered(const matrix *m, const matrix_work *work, gathered_rows x,
                                      size_t rows, row_block a) {
     const product p = {.depth = m->inputs,
                        .a = x.at,

@@ -22,7 +22,7 @@ static cmlp_config shape_of(size_t index) {
     case LARGE_SCALED: return PLAIN(97, DENSE(65, "relu"), DENSE(2, "linear"));
     case DEFAULTS: return AUTOMATIC(7, DENSE(16, "relu"), DENSE(3, "linear"));
     case LARGE_DEFAULTS:
-        return AUTOMATIC(161, DENSE(79, "relu"), DENSE(109, "relu"), DENSE(3, "linear"));
+        return AUTOMATIC(161, DENSE(79, "relu"), DENSE(141, "relu"), DENSE(3, "linear"));
     case LARGE_WITH_MOMENTUM:
         return AUTOMATIC(97, DENSE(65, "relu"), DENSE(97, "relu"), DENSE(2, "softmax"));
     case STEADY_WITH_GAPS: return AUTOMATIC(13, DENSE(97, "relu"), dropped, DENSE(1, "exp"));
