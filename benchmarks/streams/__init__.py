@@ -1,0 +1,1 @@
+"""Online learners on real streams: `python -m benchmarks.streams` prints Markdown."""
