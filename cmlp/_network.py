@@ -56,6 +56,10 @@ class Network(ReadableNetwork):
             which is as above. Predictions keep your units.
         scale_window: Makes the scalers forget over about this many samples, and never freeze.
         missing: NaN in an input means unknown, and is not refused.
+        replay: After an update from one sample, up to this many recent ones are learned again.
+            Adaptive SGD does fewer while the stream drifts or the network overfits. `fit`,
+            `backward` and mini-batches take no part.
+        replay_window: How many samples are kept for that, and saved: by default 1,000.
         dtype: `"float32"` or `"float64"`.
         precision: `"bfloat16"` rounds the inputs of float32's large mini-batch products, on CPUs
             where that is faster.
@@ -84,6 +88,8 @@ class Network(ReadableNetwork):
         scale_targets: bool | Literal["auto"] = "auto",
         scale_window: int | None = None,
         missing: bool = False,
+        replay: int = 0,
+        replay_window: int | None = None,
         dtype: DTypeLike = "float32",
         precision: str | None = None,
         steady: bool = False,

@@ -18,6 +18,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_BAD_ACTIVATION, CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS
         CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE, CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY
         CMLP_BAD_DROPOUT, CMLP_BAD_CLIP, CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS
+        CMLP_BAD_REPLAY
         CMLP_BAD_SCALE_WINDOW, CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE
         CMLP_UNLIKE_NETWORKS, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
         CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT, CMLP_X_NOT_FINITE
@@ -94,8 +95,8 @@ cdef extern from "cmlp.h" nogil:
         int scale_targets
         cmlp_init init
         cmlp_scale scale
-        uint64_t scale_window, seed
-        size_t threads
+        uint64_t scale_window, seed, replay_window
+        size_t threads, replay
         cmlp_host host
 
     ctypedef struct cmlp_info:

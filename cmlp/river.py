@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import abc
-import sys
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from cmlp import _stream
 from cmlp._base.checks import integer, require
 from cmlp._core import stream
 from cmlp._network import Network
@@ -24,13 +22,8 @@ else:
     base = require("river.base", "river")
 
 __all__ = ["Classifier", "Regressor"]
-sys.modules["cmlp._stream"] = stream  # as pickles of 0.1.0 name it
 
-_OPTIMIZER = Adam(0.005, beta1=0.5, beta2=0.99)
-_BIAS_RANGE = 2.0
-# A batch's gradient is a mean, so it would count as only one sample's. Adam's steps are bounded and
-# can take a heavier batch; other optimizers' rates would have to fall to match.
-_ADAM_REPLAY_WEIGHT = 16.0
+_MAX_FEATURES = 2**20
 
 
 class _Estimator(base.Estimator):
@@ -38,21 +31,22 @@ class _Estimator(base.Estimator):
 
     def __init__(
         self,
-        hidden_sizes: Sequence[int] = (32, 16),
+        hidden_sizes: Sequence[int] = (64, 32),
         *,
         activation: str | Activation | Sequence[str | Activation] | None = None,
         loss: str | Loss | None = None,
         optimizer: SGD | Adam | Optimizer | None = None,
-        weight_decay: float = 0.001,
+        weight_decay: float = 0.0,
         dropout: float | Sequence[float] = 0.0,
         replay: int = 4,
         window: int = 1000,
-        scale: str | None = "standard",
+        scale: str | None = "auto",
+        max_features: int = _MAX_FEATURES,
         dtype: str = "float32",
         seed: int | None = None,
     ) -> None:
         if not isinstance(hidden_sizes, Sequence):
-            raise TypeError(f"expected hidden_sizes such as (32, 16); got {hidden_sizes!r}")
+            raise TypeError(f"expected hidden_sizes such as (64, 32); got {hidden_sizes!r}")
         self.hidden_sizes = list(hidden_sizes)  # River's `clone` fails on an empty tuple.
         self.activation = activation
         self.loss = loss
@@ -62,18 +56,20 @@ class _Estimator(base.Estimator):
         self.replay = integer("replay", replay, 0, 2**20)
         self.window = integer("window", window, 2, 2**40)
         self.scale = scale
+        self.max_features = integer("max_features", max_features, 1, 2**27)
         self.dtype = dtype
         self.seed = seed
 
         self._labels: dict[ClfTarget, int] = {}  # a classifier's output for each
-        self._seed = self._new_network(1, 2, seed).seed  # This also checks the settings.
-        self._stream = stream.Stream(
-            window=self.window,
-            replay=self.replay,
-            replay_weight=_ADAM_REPLAY_WEIGHT if isinstance(optimizer, Adam | None) else 1.0,
-            imputes=scale in ("standard", "minmax"),
-            seed=self._seed,
-        )
+        self._seed = seed
+        self._seed = self._new_network(1, 2).seed  # This also checks the settings.
+        self._stream = stream.Stream(self._input_scale(), self.max_features)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(old := state["_stream"], _stream.Stream):
+            self.max_features = _MAX_FEATURES
+            self._stream = old.migrate(self.scale, self.max_features)
 
     @property
     def network(self) -> Network | None:
@@ -83,40 +79,40 @@ class _Estimator(base.Estimator):
 
     @property
     def columns(self) -> dict[Hashable, int]:
-        """Which of the network's inputs holds each feature's value."""
-        return dict(self._stream.columns)
+        """The network's input for each number's name, and for each `(name, category)`."""
+        return self._stream.categories | self._stream.numbers
 
     @abc.abstractmethod
     def _task_settings(self) -> dict[str, Any]: ...
 
-    def _new_network(self, inputs: int, outputs: int, seed: int | None) -> Network:
-        settings = self._task_settings()
-        if self.activation is not None:
-            settings["hidden"] = self.activation
-        scales = self.scale is not None or settings.get("scale_targets")
+    def _input_scale(self) -> str | None:
+        """Automatic scaling would do nothing under plain SGD or an `Optimizer`."""
+        rule = self.optimizer
+        is_plain = isinstance(rule, SGD) and rule.learning_rate is not None and not rule.adaptive
+        needs_name = is_plain or isinstance(rule, Optimizer)
+        return "standard" if self.scale == "auto" and needs_name else self.scale
+
+    def _new_network(self, inputs: int, outputs: int) -> Network:
+        settings, scale = self._task_settings(), self._input_scale()
+        has_named_scaler = scale not in ("auto", None) or settings.get("scale_targets") is True
+        # A bounded first layer keeps an outlier in x from becoming one in the prediction.
+        usual = ["tanh", *["relu"] * len(self.hidden_sizes)][:-1]
         return Network(
             [inputs, *self.hidden_sizes, outputs],
+            hidden=usual if self.activation is None else self.activation,
             loss=self.loss,
-            optimizer=_OPTIMIZER if self.optimizer is None else self.optimizer,
+            optimizer=self.optimizer,
             weight_decay=self.weight_decay,
             dropout=self.dropout,
-            scale=self.scale,
-            scale_window=self.window * (1 + self.replay) if scales else None,
+            scale=scale,
+            scale_window=self.window if has_named_scaler else None,
+            missing=True,
+            replay=self.replay,
+            replay_window=self.window if self.replay else None,
             dtype=self.dtype,
-            seed=seed,
+            seed=self._seed,
             **settings,
         )
-
-    def _first_network(self, inputs: int, outputs: int) -> Network:
-        network = self._new_network(inputs, outputs, self._seed)
-        # It starts from even odds, or from the mean target, and not from a random guess.
-        network.weights = [*network.weights[:-1], np.zeros_like(network.weights[-1])]
-        if self.hidden_sizes:
-            # Zero biases would put every unit's bend at the centre of the data.
-            rng = np.random.default_rng(self._seed)
-            spread = rng.uniform(-_BIAS_RANGE, _BIAS_RANGE, self.hidden_sizes[0])
-            network.biases = [spread, *network.biases[1:]]
-        return network
 
 
 class Classifier(_Estimator, base.Classifier):
@@ -124,15 +120,16 @@ class Classifier(_Estimator, base.Classifier):
 
     Args:
         hidden_sizes: The units of each hidden layer. `()` makes a linear model.
-        activation: As `Network`'s `hidden`. By default SiLU.
+        activation: As `Network`'s `hidden`. By default tanh in the first layer, and then ReLU.
         loss: As for `Network`. By default cross-entropy.
-        optimizer: One of cmlp's, not River's. By default `Adam(0.005, beta1=0.5, beta2=0.99)`.
+        optimizer: One of cmlp's, not River's. By default adaptive SGD.
         weight_decay: As for `Network`.
         dropout: As for `Network`.
-        replay: How many recent samples are learned again for each new one. 0 turns that off.
-        window: How many samples count as recent, for replay and for scaling.
-        scale: With `"standard"` or `"minmax"`, a missing feature is unknown: it takes its mean,
-            and the network is told so. With `"maxabs"` or `None`, it is zero.
+        replay: The most recent samples to learn again for each new one. 0 turns that off.
+        window: How many samples count as recent, for replay and for a named `scale`.
+        scale: As for `Network`. An absent number is unknown with `"standard"` or `"minmax"`, and
+            0 with `"maxabs"` or `None`. `"auto"` tells measurements from counts.
+        max_features: How many numbers and categories get an input of their own. Later ones share.
         dtype: `"float32"` or `"float64"`.
         seed: Fixes the initial weights, the replay and the dropout.
     """
@@ -147,20 +144,21 @@ class Classifier(_Estimator, base.Classifier):
         return True
 
     def _task_settings(self) -> dict[str, Any]:
-        return {"hidden": "silu", "output": "softmax"}
+        return {"output": "softmax"}
 
     def learn_one(self, x: Features, y: ClfTarget, w: float = 1.0) -> None:
         """Learn from the features `x` and the label `y`, with the weight `w`."""
         labels = self._labels
         index = labels.get(y)
         if index is not None:
-            self._stream.learn(x, index, w, 2, self._first_network)
+            self._stream.learn(x, index, w, 2, self._new_network)
         elif y is None or y != y:
             raise ValueError(f"expected y to be a label; got the missing value {y!r}")
         else:
             outputs = max(2, len(labels) + 1)  # A softmax needs two.
-            self._stream.learn(x, len(labels), w, outputs, self._first_network)
-            labels[y] = len(labels)
+            self._stream.learn(x, len(labels), w, outputs, self._new_network)
+            if w != 0:  # Else nothing was learned of it.
+                labels[y] = len(labels)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[ClfTarget, float]:
         """The probability of each label seen so far."""
@@ -170,20 +168,26 @@ class Classifier(_Estimator, base.Classifier):
 class Regressor(_Estimator, base.Regressor):
     """A multi-layer perceptron for one real target, of any scale.
 
-    It takes the arguments of `Classifier`. By default its last hidden layer is tanh, and its
-    `loss` is the squared error; `"huber"` and `"absolute_error"` heed outliers less.
+    It takes the arguments of `Classifier`. By default its `loss` is the squared error;
+    `"huber"` and `"absolute_error"` heed outliers less.
     """
 
+    # Until two targets differ, nothing tells the network their scale.
+    _only_target: float | None = None
+
     def _task_settings(self) -> dict[str, Any]:
-        # A bounded last layer keeps an outlier in x from becoming one in the prediction.
-        hidden = [*["silu"] * len(self.hidden_sizes), "tanh"][1:]
-        return {"hidden": hidden, "scale_targets": True}
+        return {"scale_targets": "auto" if self._input_scale() == "auto" else True}
 
     def learn_one(self, x: Features, y: float, w: float = 1.0) -> None:
         """Learn from the features `x` and the target `y`, with the weight `w`."""
-        self._stream.learn(x, y, w, 1, self._first_network)
+        is_first = self._stream.network is None
+        self._stream.learn(x, y, w, 1, self._new_network)
+        if is_first or self._only_target is not None:
+            self._only_target = float(y) if is_first or y == self._only_target else None
 
     def predict_one(self, x: Features) -> float:
         """The predicted target: 0 before the first sample."""
         outputs = self._stream.predict(x)
+        if self._only_target is not None:
+            return self._only_target
         return outputs[0] if outputs else 0.0

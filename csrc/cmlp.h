@@ -41,7 +41,7 @@ typedef enum cmlp_status {
     CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS, CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE,
     CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY, CMLP_BAD_DROPOUT, CMLP_BAD_CLIP,
     CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS, CMLP_BAD_SCALE_WINDOW,
-    CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE, CMLP_UNLIKE_NETWORKS,
+    CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE, CMLP_UNLIKE_NETWORKS, CMLP_BAD_REPLAY,
     /* data */
     CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE, CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT,
     CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE,
@@ -170,11 +170,13 @@ typedef struct cmlp_config {
     uint64_t seed;
     size_t threads; /* at most; 0: as the work, the CPU affinity and OMP_NUM_THREADS allow */
     cmlp_host host;
-    size_t height, width; /* of an image, which then has inputs / (height * width) channels */
-    bool adaptive;        /* SGD sizes its own steps. Always so at the automatic rate */
-    bool missing;         /* NaN in an input means unknown, and is not refused */
-    bool bfloat16;        /* float32 only: large batch products round their inputs, if faster */
-    bool steady;          /* no online step does another's work: slower, but evenly so */
+    size_t height, width;   /* of an image, which then has inputs / (height * width) channels */
+    bool adaptive;          /* SGD sizes its own steps. Always so at the automatic rate */
+    bool missing;           /* NaN in an input means unknown, and is not refused */
+    bool bfloat16;          /* float32 only: large batch products round their inputs, if faster */
+    bool steady;            /* no online step does another's work: slower, but evenly so */
+    size_t replay;          /* the most recent samples to learn again after an update from one */
+    uint64_t replay_window; /* how many samples are kept for that; 0: 1,000 */
 } cmlp_config;
 
 /* float32, adaptive SGD, automatic scaling, seed 0, and nothing else turned on. */

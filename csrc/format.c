@@ -10,9 +10,9 @@ static const char magic[8] = "\x89"
                              "CMLP\r\n\x1a";
 
 /* Predicting needs every section whose tag starts with a capital. Others may be passed over. */
-enum { SETTINGS, LAYERS, TUNING, WEIGHTS, SCALERS, STATE, NAMES, SECTIONS };
+enum { SETTINGS, LAYERS, TUNING, WEIGHTS, SCALERS, STATE, NAMES, REPLAY, SECTIONS };
 static const char tags[SECTIONS][TAG_BYTES + 1] = {"SETTINGS", "LAYERS  ", "TUNING  ", "WEIGHTS ",
-                                                   "SCALERS ", "state   ", "names   "};
+                                                   "SCALERS ", "state   ", "names   ", "replay  "};
 
 /* Names are handled apart, except when saving. `tuning` passes from its section to the later. */
 static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_config *tuning) {
@@ -23,6 +23,7 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
     case WEIGHTS: cmlp_move_weights(s, net, tuning); break;
     case SCALERS: cmlp_move_scalers(s, net); break;
     case STATE: cmlp_move_state(s, net, tuning); break;
+    case REPLAY: cmlp_move_replay(s, net); break;
     default:
         if (s->to && net->feature_names)
             memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
@@ -35,6 +36,7 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
 static void write_sections(stream *s, const cmlp_network *net) {
     cmlp_config tuning;
     for (size_t section = 0; section < SECTIONS; section++) {
+        if (section == REPLAY && !net->config.replay) continue;
         if (s->to) memcpy(s->to + s->at, tags[section], TAG_BYTES);
         stream length = *s;
         length.at += TAG_BYTES;
@@ -121,8 +123,18 @@ static cmlp_status read_names(const stream sections[SECTIONS], cmlp_network *net
                                   (size_t)sections[NAMES].size);
 }
 
+/* A model without that section does not replay. */
+static cmlp_status read_replay(const stream sections[SECTIONS], cmlp_network *net, int mode) {
+    if (sections[REPLAY].from) return read_sections(sections, net, REPLAY, SECTIONS, mode);
+    if (mode != LOADING) return CMLP_OK;
+    cmlp_release_replay(net);
+    net->config.replay = 0, net->config.replay_window = 0;
+    return CMLP_OK;
+}
+
 static cmlp_status read_content(const stream sections[SECTIONS], cmlp_network *net) {
     TRY(read_sections(sections, net, TUNING, NAMES, LOADING));
+    TRY(read_replay(sections, net, LOADING));
     const double rate = net->config.learning_rate;
     net->rate = rate == CMLP_AUTOMATIC_RATE ? DEFAULT_ADAPTIVE_RATE : rate;
     cmlp_derive_state(net);
@@ -223,6 +235,7 @@ cmlp_status cmlp_restore(cmlp_network *net, const void *bytes, size_t size) {
     if (version == FORMAT_VERSION && !find_sections(body_of(bytes, size), sections) &&
         !read_sections(sections, net, SETTINGS, TUNING, COMPARING)) {
         TRY(read_sections(sections, net, TUNING, NAMES, CHECKING));
+        TRY(read_replay(sections, net, CHECKING));
         TRY(read_names(sections, net));
         cmlp_empty_scaler(net, &net->input_scaler);
         cmlp_empty_scaler(net, &net->target_scaler);

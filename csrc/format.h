@@ -25,6 +25,9 @@ void cmlp_move_backlog(stream *s, const cmlp_network *net, matrix *m, uint32_t c
 bool cmlp_may_lag(const cmlp_network *net, const matrix *m, double rate, double decay);
 bounds cmlp_statistic_bounds(const cmlp_network *net, size_t statistic);
 
+/* replay.c: the section of a network that replays. */
+void cmlp_move_replay(stream *s, cmlp_network *net);
+
 /* format.c: a network without storage, from settings that were read. */
 cmlp_status cmlp_load_shell(const cmlp_config *config, size_t slots, cmlp_network **net,
                             char *missing);

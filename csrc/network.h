@@ -6,6 +6,7 @@
 #include "kernels/traits.h"
 #include "matrix/storage.h"
 #include "paths.h"
+#include "replay.h"
 #include "scaling/scaler.h"
 
 /* A flat layer is 1 x 1. */
@@ -101,6 +102,7 @@ struct cmlp_network {
     void *sgd;          /* the engine's sgd_state for that rate */
 
     uint64_t samples, epochs; /* with the seed, all the random state */
+    replay_memory replay;
     char *feature_names;
     size_t feature_names_size;
     cmlp_workspace *workspace;
@@ -155,6 +157,7 @@ struct cmlp_engine {
     cmlp_status (*input_gradient)(const cmlp_network *, request *);
     cmlp_status (*train)(cmlp_network *, request *);
     cmlp_status (*fit_scalers)(cmlp_network *, request *);
+    cmlp_status (*pace)(cmlp_workspace *, size_t rows, size_t cost); /* asks whether to stop */
     void (*derive_scale)(column_scaler *, size_t first, size_t count);
     void (*prepare_sgd)(cmlp_network *); /* after rate_in_use, the decay or the clocks were set */
 
@@ -242,6 +245,10 @@ void cmlp_settle(cmlp_network *net, matrix *m);
 cmlp_status cmlp_become_adaptive(cmlp_network *net);
 /* Recomputes all that follows from the rate in use and the scalers' statistics. */
 void cmlp_derive_state(cmlp_network *net);
+
+/* replay.c: in place of the engine's `train`. */
+cmlp_status cmlp_train_with_replay(cmlp_network *net, request *call);
+void cmlp_release_replay(cmlp_network *net);
 
 /* initial.c */
 cmlp_status cmlp_initialise(cmlp_network *net, const cmlp_layer *given);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-typedef enum { FOR_WEIGHTS = 1, FOR_SHUFFLING, FOR_DROPOUT } random_purpose;
+typedef enum { FOR_WEIGHTS = 1, FOR_SHUFFLING, FOR_DROPOUT, FOR_REPLAY } random_purpose;
 
 /* Output number `index` of the SplitMix64 generator seeded with `stream`. */
 static inline uint64_t random_at(uint64_t stream, uint64_t index) {

@@ -42,6 +42,8 @@ static cmlp_status check_numbers(const cmlp_config *c) {
         return CMLP_BAD_ADAM;
     if (!cmlp_is_decay(c->weight_decay)) return CMLP_BAD_DECAY;
     if (c->clip_norm < 0 || !isfinite(c->clip_norm)) return CMLP_BAD_CLIP;
+    if (c->replay > LARGEST_REPLAY || c->replay_window > (c->replay ? LARGEST_REPLAY_WINDOW : 0))
+        return CMLP_BAD_REPLAY;
     if ((unsigned)c->init > CMLP_INIT_HE) return CMLP_BAD_INIT;
     if ((unsigned)c->scale > CMLP_SCALE_AUTO) return CMLP_BAD_SCALE;
     if (c->scale_targets < CMLP_AUTO || c->scale_targets > 1) return CMLP_BAD_SCALE_TARGETS;

@@ -34,6 +34,8 @@ static const char *const messages[] = {
     [CMLP_BAD_INIT] = "expected init to be fan_in, glorot or he",
     [CMLP_BAD_SCALE] = "expected scale to be auto, minmax, maxabs or standard",
     [CMLP_BAD_SCALE_TARGETS] = "scale_targets needs a linear output",
+    [CMLP_BAD_REPLAY] = "expected a replay of at most 2**20, and a replay_window of at most 2**40 "
+                        "only together with a replay",
     [CMLP_BAD_SCALE_WINDOW] = "expected a scale_window of at least 2, together with a scaler",
     [CMLP_BAD_EXTENSION] =
         "expected each extension to have the network's dtype, the functions of one kind, at most 8 "

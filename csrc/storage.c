@@ -104,6 +104,7 @@ void cmlp_release_storage(cmlp_network *net) {
     cmlp_release(host, net->input_scaler.statistics);
     cmlp_release(host, net->target_scaler.statistics);
     cmlp_release(host, net->sgd);
+    cmlp_release_replay(net);
     cmlp_destroy_workspace(net->workspace);
 }
 

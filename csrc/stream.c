@@ -3,8 +3,7 @@
 
 #include "scaling/scaler.h"
 
-/* Returns the bytes that were read, for checking, or NULL. */
-static const unsigned char *move_array(stream *s, void *values, size_t count, size_t size) {
+const unsigned char *cmlp_move_array(stream *s, void *values, size_t count, size_t size) {
     if (s->mode == SAVING) copy_little_endian(s->to + s->at, values, count, size);
     const unsigned char *bytes = advance(s, (uint64_t)count * size);
     if (bytes && s->mode == LOADING) copy_little_endian(values, bytes, count, size);
@@ -12,7 +11,7 @@ static const unsigned char *move_array(stream *s, void *values, size_t count, si
 }
 
 void cmlp_move_reals(stream *s, void *values, size_t count, size_t size, bounds within) {
-    const unsigned char *bytes = move_array(s, values, count, size);
+    const unsigned char *bytes = cmlp_move_array(s, values, count, size);
     const float low = (float)greater(within.low, -FLT_MAX),
                 high = (float)lesser(within.high, FLT_MAX);
     int flaws = 0;
@@ -30,7 +29,7 @@ void cmlp_move_reals(stream *s, void *values, size_t count, size_t size, bounds 
 }
 
 void cmlp_move_stamps(stream *s, uint32_t *stamps, size_t count, uint32_t largest) {
-    const unsigned char *bytes = move_array(s, stamps, count, sizeof *stamps);
+    const unsigned char *bytes = cmlp_move_array(s, stamps, count, sizeof *stamps);
     for (size_t i = 0; bytes && i < count; i++) {
         uint32_t stamp;
         copy_little_endian(&stamp, bytes + i * sizeof stamp, 1, sizeof stamp);

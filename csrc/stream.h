@@ -95,6 +95,8 @@ static inline void move_name(stream *s, const char **name) {
 }
 
 /* stream.c. Arrays may be NULL, unless they are saved or loaded. */
+/* This one checks nothing, and returns the bytes that were read, or NULL. */
+const unsigned char *cmlp_move_array(stream *s, void *values, size_t count, size_t size);
 void cmlp_move_reals(stream *s, void *values, size_t count, size_t size, bounds within);
 void cmlp_move_stamps(stream *s, uint32_t *stamps, size_t count, uint32_t largest);
 uint32_t cmlp_checksum(const unsigned char *bytes, size_t size);

@@ -1,6 +1,8 @@
 """cmlp.river: River's contract, changing streams, refusals, and the defaults' scores."""
 
 import copy
+import datetime
+import enum
 import math
 import pickle
 import random
@@ -68,7 +70,7 @@ def test_default_regressor_meets_its_target(seed):
     assert score(Regressor(seed=seed), datasets.TrumpApproval()) <= 0.6
 
 
-@pytest.mark.parametrize("scale", ["standard", "minmax", "maxabs", None])
+@pytest.mark.parametrize("scale", ["auto", "standard", "minmax", "maxabs", None])
 @pytest.mark.parametrize("drop_zeros", [False, True])
 def test_learns_categories_in_a_pipeline(scale, drop_zeros):
     colours = random.Random(0).choices("abcdefgh", k=1000)
@@ -101,20 +103,23 @@ def test_weights_decide_between_conflicting_labels():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_without_replay_each_sample_is_one_step_of_the_network(dtype):
-    first, *rest = points(50)
-    model = trained(Regressor(replay=0, dtype=dtype, seed=0), [first])
+def test_each_sample_is_one_step_of_the_network(dtype):
+    first, *rest = points(100)
+    model = trained(Regressor(dtype=dtype, seed=0), [first])
     twin = copy.deepcopy(model.network)
     for x, y in rest:
         model.learn_one(x, y, w=0.5)
-        twin.step(np.array([x["a"], x["b"]], dtype), float(y), sample_weight=0.5)
+        twin.step([x["a"], x["b"]], float(y), sample_weight=0.5)
     assert model.columns == {"a": 0, "b": 1}
     assert model.network.dtype == dtype
     np.testing.assert_array_equal(model.network.parameters, twin.parameters)
 
 
-def test_replay_learns_that_many_more_rows():
-    assert trained(Classifier(replay=3), points(80)).network.samples == 80 * (1 + 3)
+@pytest.mark.parametrize("optimizer", [cmlp.SGD(0.01, momentum=0), cmlp.Adam(0.005)])
+def test_other_optimizers_get_scaled_values_too(optimizer):
+    samples = [({"a": 1e4 + 100 * x["a"]}, 5e3 + 100 * x["a"]) for x, _ in points(1500)]
+    model = trained(Regressor(optimizer=optimizer, seed=0), samples[:1000])
+    assert score(model, samples[1000:]) < 10
 
 
 def test_settings_reach_the_network():
@@ -122,12 +127,14 @@ def test_settings_reach_the_network():
     network = trained(Regressor([5], activation="relu", **settings), points(1)).network
     assert (network.sizes, network.activations) == ((2, 5, 1), ("relu", "linear"))
     assert {name: network.settings[name] for name in settings} == settings
+    replaying = trained(Classifier(replay=3, window=50), points(1)).network.settings
+    assert (replaying["replay"], replaying["replay_window"]) == (3, 50)
 
 
 @both
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
 def test_a_copy_resumes_exactly(kind, duplicate):
-    model = trained(kind(window=20), [*points(43), ({"a": 1, "c": 2}, True)])
+    model = trained(kind(window=20), [*points(43), ({"a": 1, "c": 20, "d": "x"}, True)])
     twin = duplicate(model)
     for each in (model, twin):
         trained(each, points(50, seed=1))
@@ -146,7 +153,10 @@ def test_memory_is_bounded_by_the_window():
 
 @both
 def test_the_order_of_features_changes_no_bit(kind):
-    samples = [({**x, ("new", i // 20): i, i // 30: 1.5}, y) for i, (x, y) in enumerate(points(99))]
+    samples = [
+        ({**x, ("new", i // 20): i, i // 30: 1.5, "kind": str(i % 50)}, y)
+        for i, (x, y) in enumerate(points(99))
+    ]
     backwards = [(dict(reversed(x.items())), y) for x, y in samples]
     one, other = trained(kind(seed=0), samples), trained(kind(seed=0), backwards)
     np.testing.assert_array_equal(one.network.parameters, other.network.parameters)
@@ -156,7 +166,7 @@ def test_the_order_of_features_changes_no_bit(kind):
 def test_prediction_ignores_unknown_features_and_changes_nothing(kind):
     model = trained(kind(), points(50))
     before = pickle.dumps(model)
-    assert model.predict_one({"a": 1, "new": 1e9}) == model.predict_one({"a": 1})
+    assert model.predict_one({"a": 1, "new": 1e9, "b": "?"}) == model.predict_one({"a": 1})
     assert pickle.dumps(model) == before
 
 
@@ -167,12 +177,13 @@ def test_learns_from_features_that_come_late_and_far_from_zero(first):
     assert score(trained(model, late[:1500]), late[1500:]) > 0.9
 
 
-def test_a_missing_measurement_is_its_mean_and_not_zero():
+@pytest.mark.parametrize(("scale", "centre_to_mean"), [("standard", 0), ("auto", 0.6)])
+def test_a_missing_measurement_is_its_centre_and_not_zero(scale, centre_to_mean):
     rng = np.random.default_rng(0)
     samples = [({"t": 290 + t, "u": u}, t + u) for t, u in rng.normal(size=(2000, 2)).tolist()]
-    model = trained(Regressor(seed=0), samples)
+    model = trained(Regressor(scale=scale, seed=0), samples)
     absent = model.predict_one({"u": 1})
-    assert absent == pytest.approx(1, abs=0.25)
+    assert absent == pytest.approx(1, abs=0.25 + centre_to_mean)
     assert absent == model.predict_one({"u": 1, "t": None})
     assert absent == model.predict_one({"u": 1, "t": math.nan})
 
@@ -204,7 +215,29 @@ def test_classes_may_come_at_any_time():
         assert [model.predict_one({"a": a}) for a in range(known)] == labels[:known]
 
 
-@pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e4)])
+def test_a_class_takes_no_probability_before_it_is_learned():
+    model = trained(Classifier(seed=0), points(200))
+    before = model.predict_proba_one({"a": 1, "b": 1})
+    with pytest.raises(cmlp.DivergenceError):
+        model.learn_one({"a": 1, "b": 1}, "new", w=1e30)
+    assert model.predict_proba_one({"a": 1, "b": 1}) == pytest.approx(before, rel=1e-5)
+    model.learn_one({"a": 1, "b": 1}, "new", w=0)
+    assert "new" not in model.predict_proba_one({"a": 1, "b": 1})
+    model.learn_one({"a": 1, "b": 1}, "new")
+    assert model.predict_proba_one({"a": 1, "b": 1})["new"] > 0
+
+
+@pytest.mark.parametrize("share_present", [1, 0.3])
+@pytest.mark.parametrize(("level", "step"), [(1_700_000_000, 10), (1.0, 1e-7)])
+def test_values_that_differ_in_their_eighth_digit_are_told_apart(level, step, share_present):
+    rng = random.Random(0)
+    labels = rng.choices([0, 1], k=3000)
+    samples = [({"t": 20 * (level + step * y)}, y) for y in labels]
+    gappy = [sample if rng.random() < share_present else ({}, 2) for sample in samples]
+    assert score(trained(Classifier(seed=0), gappy), samples[:100]) > 0.95
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e4), (1, 1.7e9)])
 def test_units_do_not_matter(unit, offset):
     plain = [(x, x["a"] * x["b"]) for x, _ in points(1000)]
     moved = [({k: v * unit + offset for k, v in x.items()}, y * unit) for x, y in plain]
@@ -223,6 +256,56 @@ def test_follows_a_reversed_concept():
     assert score(model, reversed_[1000:]) > 0.9
 
 
+# ---- Categories and words
+
+Colour = enum.IntEnum("Colour", "RED GREEN BLUE")
+
+
+@pytest.mark.parametrize("kinds", ["rgb", list(Colour), [(0, 1), b"b", frozenset()], [3, 1, 2]])
+def test_learns_categories_ints_and_bools_with_no_encoder(kinds):
+    rng = random.Random(0)
+    events = [{"kind": rng.choice(kinds), "flip": rng.random() < 0.5} for _ in range(1500)]
+    samples = [(x, (x["kind"] == kinds[2]) != x["flip"]) for x in events]
+    assert score(trained(Classifier(seed=0), samples[:1200]), samples[1200:]) > 0.98
+
+
+def test_a_category_is_apart_from_a_number_of_that_name():
+    model = trained(Classifier(), [({"a": "b"}, 0), ({("a", "b"): 2, "a": 3}, 1)])
+    assert model.network.sizes[0] == 3
+
+
+def messages(count, weight):
+    """Ten words of 5,000, one of which gives the label away."""
+    rng = random.Random(0)
+    for label in rng.choices([0, 1], k=count):
+        words = [*rng.sample(range(5000), 9), ("cue", label, rng.randrange(20))]
+        yield {word: weight(rng) for word in words}, label
+
+
+@pytest.mark.parametrize("weight", [lambda r: 1, lambda r: r.randint(1, 3), lambda r: r.random()])
+def test_words_are_learned_as_sparse_counts(weight):
+    samples = list(messages(3000, weight))
+    model = trained(Classifier(seed=0), samples[:2500])
+    assert score(model, samples[2500:]) > 0.8
+    assert model.network.sizes[0] == len(model.columns)  # None has a flag.
+    word = next(iter(samples[0][0]))
+    assert model.predict_proba_one({}) == pytest.approx(model.predict_proba_one({word: 0}))
+
+
+def test_few_of_a_large_vocabulary_become_measurements():
+    model = trained(Classifier(seed=0), messages(500, lambda r: 100 * r.random()))
+    assert model.network.sizes[0] - len(model.columns) <= 64 + 10 + 1
+
+
+def test_features_beyond_the_bound_share_inputs_and_are_still_learned():
+    model = trained(Classifier(max_features=500, seed=0), [({i: 1}, i % 2) for i in range(500)])
+    late = [
+        ({"word": str(i % 10)}, i % 10 // 5) for i in random.Random(0).sample(range(1500), 1500)
+    ]
+    assert score(trained(model, late[:1000]), late[1000:]) > 0.95
+    assert model.network.sizes[0] == len(model.columns) == 500
+
+
 # ---- Input
 
 
@@ -238,7 +321,8 @@ def test_takes_any_real_number_and_any_mapping(one):
 @pytest.mark.parametrize(
     ("kind", "x", "y", "w", "error", "message"),
     [
-        (Classifier, {"z": "1.5"}, "new", 1, TypeError, "feature 'z'.*'1.5'.*OneHotEncoder"),
+        (Classifier, {"z": datetime.date.min}, "new", 1, TypeError, "feature 'z'.*as numbers"),
+        (Classifier, {"z": np.timedelta64(1, "s")}, "new", 1, TypeError, "'z'.*as numbers"),
         (Classifier, {"z": [1.0]}, "new", 1, TypeError, "feature 'z' to be a number"),
         (Classifier, {"z": np.complex64(1)}, "new", 1, TypeError, "feature 'z' to be a number"),
         (Classifier, {"z": math.inf}, "new", 1, ValueError, "feature 'z' to be finite"),
@@ -258,7 +342,7 @@ def test_a_refused_sample_changes_nothing(count, kind, x, y, w, error, message):
     model = trained(kind(), points(count))
     before = pickle.dumps(model)
     with pytest.raises(error, match=message):
-        model.learn_one({"a": 1, "new feature": 2, **x}, y, w)
+        model.learn_one({"a": 1, "new feature": 2, "new category": "x", **x}, y, w)
     assert pickle.dumps(model) == before
 
 
@@ -283,6 +367,7 @@ def test_refuses_features_that_are_not_a_dict(kind):
         ({"hidden_sizes": 8}, "hidden_sizes"),
         ({"replay": -1}, "replay"),
         ({"window": 0}, "window"),
+        ({"max_features": 0}, "max_features"),
         ({"scale": "robust"}, "scale"),
         ({"activation": "step"}, "step"),
         ({"optimizer": "adam"}, "optimizer"),

@@ -43,6 +43,8 @@ cdef exchange_config(Exchange e, cmlp_config *c):
     c.scale_targets = e.choice("scale_targets", c.scale_targets + 1, ("auto", False, True)) - 1
     c.scale_window = e.optional("scale_window", c.scale_window, 0)
     c.missing = e.plain("missing", c.missing)
+    c.replay = e.plain("replay", c.replay)
+    c.replay_window = e.optional("replay_window", c.replay_window, 0)
     c.steady = e.plain("steady", c.steady)
     c.seed = e.plain("seed", c.seed)
     c.threads = e.optional("threads", c.threads, 0)

@@ -1,15 +1,20 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, final
 
+COUNT: int
+FLAG: int
+NO_FLAG: int
+
 @final
 class Stream:
-    def __init__(
-        self, *, window: int, replay: int, replay_weight: float, imputes: bool, seed: int
-    ) -> None: ...
+    def __init__(self, scale: str | None, max_features: int) -> None: ...
+    def __setstate__(self, state: dict[str, Any]) -> None: ...
     @property
     def network(self) -> Any: ...
     @property
-    def columns(self) -> dict[Hashable, int]: ...
+    def numbers(self) -> dict[Hashable, int]: ...
+    @property
+    def categories(self) -> dict[Hashable, int]: ...
     def learn(
         self,
         x: Mapping[Any, Any],

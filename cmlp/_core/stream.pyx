@@ -1,8 +1,9 @@
-# cython: cdivision=True
-"""Feeds a network from River's dicts: each sample as it comes, and recent ones again.
+# cython: auto_pickle=False
+"""Turns River's dicts into a network's inputs, and grows the network as new features come.
 
-A sample is an array of doubles: its target, its weight, then a (column, value) pair a feature.
-Only what was present is stored, so old samples stay valid as columns are added.
+A category is an input that is 1 where it occurs. A number is a count, which is 0 where it is
+absent, until it shows itself to be a measurement, which is then unknown. From the first time that
+a measurement is absent, it also has a flag: an input that is 1 where it is present.
 """
 
 cimport cython
@@ -12,25 +13,39 @@ from cpython.float cimport PyFloat_AsDouble
 from cpython.long cimport PyLong_AsDouble
 from cpython.object cimport Py_SIZE
 from libc.math cimport INFINITY, NAN, fabs, isnan
-from libc.stdint cimport uint64_t
 
 import array
+import datetime
 import reprlib
+import zlib
+from collections.abc import Hashable
 from decimal import Decimal
-from numbers import Real
+from enum import Enum
+from numbers import Number, Real
 
 import numpy as np
 
 cnp.import_array()
 
-cdef enum:
-    TARGET, WEIGHT, FIRST_PAIR
+cpdef enum:
+    COUNT = -1  # An input's role is one of these two, or else the number of its measurement.
+    FLAG = -2
     NO_FLAG = -1
-    REPLAY_PERIOD = 8  # samples. A row costs far less in a large batch than alone.
+
+cdef enum:
+    LARGEST_COUNT = 10  # A number beyond this, or below 0, is a measurement;
+    LONGEST_STREAK = 8  # and so is one that comes in this many events in a row, and is not 1.
+    SPARE_MEASUREMENTS = 64  # Each costs time in every event, so they exceed its mean size by this.
+    DENSE_ENOUGH = 4  # inputs for each feature of an event
 
 cdef double LARGEST = 1e30  # so that the difference of two values fits a float32
-cdef array.array DOUBLES = array.array("d")
+# Automatic scaling takes zeros for absences, and does not centre a column that has many. A dict
+# tells the two apart, so a 0 in it goes in as this.
+cdef double STATED_ZERO = 1e-300
+cdef array.array INTEGERS = array.array("q")
 cdef tuple NUMBERS = (Real, np.bool_, Decimal)
+cdef tuple TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+cdef tuple NO_CATEGORIES = (Number, *NUMBERS, *TIMES)
 
 
 cdef inline double as_double(value) except? -1:
@@ -45,232 +60,267 @@ cdef inline double as_double(value) except? -1:
     return NAN if value is None else INFINITY
 
 
-cdef refusal(str what, value, str advice=""):
+cdef inline bint is_category(value) except -1:
+    if type(value) is float or type(value) is int or type(value) is bool or value is None:
+        return False
+    if isinstance(value, str) or isinstance(value, Enum):
+        return True
+    return isinstance(value, Hashable) and not isinstance(value, NO_CATEGORIES)
+
+
+cdef refusal(str what, value, str expected):
     shown = reprlib.repr(value)
-    if isinstance(value, NUMBERS):
+    if isinstance(value, NUMBERS) and not isinstance(value, TIMES):
         return ValueError(f"expected {what} to be finite and within +-{LARGEST:g}; got {shown}")
-    return TypeError(f"expected {what} to be a number; got {shown}{advice}")
+    advice = ". Give it as numbers, such as its hour" if isinstance(value, TIMES) else ""
+    return TypeError(f"expected {what} to be {expected}; got {shown}{advice}")
 
 
 cdef inline double checked(str what, value) except? -1:
     cdef double number = as_double(value)
     if not fabs(number) <= LARGEST:
-        raise refusal(what, value)
+        raise refusal(what, value, "a number")
     return number
 
 
-cdef inline uint64_t scramble(uint64_t z) noexcept:
-    """SplitMix64's output for the counter z."""
-    z *= 0x9E3779B97F4A7C15ULL
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return z ^ (z >> 31)
+cdef inline double feature_value(name, value) except? -1:
+    """NaN if it is missing."""
+    if type(value) is not float and type(value) is not int and isinstance(value, TIMES):
+        if value != value:
+            return NAN
+        raise refusal(f"feature {name!r}", value, "a number or a category")
+    cdef double number = as_double(value)
+    if fabs(number) > LARGEST:
+        raise refusal(f"feature {name!r}", value, "a number or a category")
+    return number
+
+
+cdef inline dict as_dict(x):
+    if type(x) is dict:
+        return x
+    if not hasattr(x, "items"):
+        raise TypeError(f"expected x to be a dict of features; got {reprlib.repr(x)}")
+    return dict(x.items())
+
+
+cdef inline int add(row, Py_ssize_t column, double value) except -1:
+    """To a dense row, or to a sparse one."""
+    if type(row) is dict:
+        (<dict>row)[column] = <double>(<dict>row).get(column, 0.0) + value
+    else:
+        (<double *>cnp.PyArray_DATA(<cnp.ndarray>row))[column] += value
+    return 0
 
 
 @cython.final
 cdef class Stream:
-    """The features seen so far, the last `window` samples, and the network that learns them.
+    """The features seen so far, and the network that learns them.
 
-    If it `imputes`, a missing feature takes its recent mean, and from the first time that it is
-    missing it has a second column, its flag, which is 1 where it is present. Otherwise it is 0.
+    `scale` is the network's. With "standard" and "minmax" every number is a measurement, and with
+    "maxabs" and None, none is.
     """
 
     cdef readonly object network
     cdef Py_ssize_t inputs, outputs  # the network's
-    cdef bint is_float32
-    cdef readonly dict columns  # of each feature's value
-    cdef array.array defaults, counts, flags  # one entry a column
-    cdef Py_ssize_t unflagged  # how many features have no flag
-    cdef list recent  # a ring
-    cdef uint64_t seed, seen
-    cdef Py_ssize_t window, replay
-    cdef double replay_weight
-    cdef bint imputes
+    cdef readonly dict numbers, categories  # the inputs of names, and of (name, category)
+    cdef array.array roles  # for each input
+    cdef array.array measurements, flags  # the two inputs of each measurement
+    cdef dict streaks  # of the counts in the last event
+    cdef double events, features_seen
+    cdef Py_ssize_t max_features
+    cdef object scale
+    cdef bint is_automatic, shifts_all
 
-    def __init__(self, *, window, replay, replay_weight, imputes, seed):
-        self.window, self.replay, self.replay_weight = window, replay, replay_weight
-        self.imputes, self.seed = imputes, scramble(seed)
-        self.columns, self.recent = {}, []
-        self.defaults, self.counts, self.flags = DOUBLES[:], DOUBLES[:], array.array("q")
+    def __init__(self, scale, max_features):
+        self.__setstate__({"scale": scale, "max_features": max_features})
+
+    def __reduce__(self):
+        return Stream, (self.scale, self.max_features), self.__getstate__()
+
+    @cython.critical_section
+    def __getstate__(self):
+        return {
+            "scale": self.scale, "max_features": self.max_features, "network": self.network,
+            "numbers": self.numbers, "categories": self.categories, "roles": self.roles,
+            "measurements": self.measurements, "flags": self.flags, "streaks": self.streaks,
+            "events": self.events, "features_seen": self.features_seen,
+        }
+
+    def __setstate__(self, dict state):
+        self.scale, self.max_features = state["scale"], state["max_features"]
+        self.is_automatic = self.scale == "auto"
+        self.shifts_all = self.scale in ("standard", "minmax")
+        self.network = state.get("network")
+        sizes = (0,) if self.network is None else self.network.sizes
+        self.inputs, self.outputs = sizes[0], sizes[-1]
+        self.numbers, self.categories, self.streaks = [
+            dict(state.get(name, ())) for name in ("numbers", "categories", "streaks")
+        ]
+        self.roles, self.measurements, self.flags = [
+            array.array("q", state.get(name, ())) for name in ("roles", "measurements", "flags")
+        ]
+        self.events, self.features_seen = state.get("events", 0), state.get("features_seen", 0)
 
     @cython.critical_section
     def learn(self, x, target, weight, Py_ssize_t outputs, new_network):
-        """One update, and now and then a replay. `new_network(inputs, outputs)` is called once."""
-        self.learn_sample(x, target, weight, outputs, new_network)
+        """One step. `new_network(inputs, outputs)` is called once."""
+        self.learn_event(as_dict(x), checked("y", target), checked("w", weight), outputs, new_network)
 
     @cython.critical_section
     def predict(self, x):
         """The network's outputs, or none before the first sample. New features are ignored."""
-        return self.outputs_for(x)
+        return self.outputs_for(as_dict(x))
 
     @cython.critical_section
     def probabilities(self, x, dict labels):
-        """Each label's output, rescaled: River expects a sum of 1 in double precision."""
-        cdef list shares = self.outputs_for(x)
-        if len(labels) == 1:  # The softmax's second output is still spare.
-            return {label: 1.0 for label in labels}
+        """Each label's share of their outputs. Outputs that have no label yet get none."""
+        cdef list shares = self.outputs_for(as_dict(x))
         cdef double total = 0
         for output in labels.values():
             total += <double>shares[output]
+        if total == 0:
+            return {label: 1.0 / len(labels) for label in labels}
         return {label: <double>shares[output] / total for label, output in labels.items()}
 
-    cdef learn_sample(self, x, target, weight, Py_ssize_t outputs, new_network):
-        cdef array.array sample = self.admit(x, target, weight)
-        self.fit_network_to(Py_SIZE(self.defaults), outputs, new_network)
-        cdef double y = sample.data.as_doubles[TARGET], w = sample.data.as_doubles[WEIGHT]
+    cdef learn_event(self, dict x, double y, double w, Py_ssize_t outputs, new_network):
+        cdef bint has_news = False
+        row = self.encode(x, &has_news)
+        self.events += 1
+        self.features_seen += len(x)
+        if has_news:
+            self.add_features(x)
+            self.find_measurements(x)
+            self.flag_absent(x)
+        elif self.streaks:
+            self.streaks = {}
+        if not Py_SIZE(self.roles):
+            self.add_input(FLAG)  # A network needs an input, even if it is constant.
+        self.fit_network_to(Py_SIZE(self.roles), max(outputs, self.outputs), new_network)
+        if has_news or self.events == 1:
+            row = self.encode(x, &has_news)
         if w == 1:
-            self.network.step(self.row(sample), y)
+            self.network.step(row, y)
         else:
-            self.network.step(self.row(sample), y, sample_weight=w)
-        self.remember(sample)
-        if self.replay and self.seen % REPLAY_PERIOD == 0:
-            self.replay_batch()
+            self.network.step(row, y, sample_weight=w)
 
-    cdef list outputs_for(self, x):
-        cdef array.array sample = self.read(x, None)
-        return [] if self.network is None else self.network.predict(self.row(sample)).tolist()
+    cdef list outputs_for(self, dict x):
+        cdef bint has_news
+        row = self.encode(x, &has_news)
+        return [] if self.network is None else self.network.predict(row).tolist()
 
     cdef inline fit_network_to(self, Py_ssize_t inputs, Py_ssize_t outputs, new_network):
-        outputs = max(outputs, self.outputs)
         if self.network is None:
             self.network = new_network(inputs, outputs)
-            self.is_float32 = self.network.dtype == np.float32
         elif self.inputs < inputs or self.outputs < outputs:
-            self.network.grow(inputs - self.inputs, outputs - self.outputs)
+            self.network._grow(inputs - self.inputs, outputs - self.outputs)
         self.inputs, self.outputs = inputs, outputs
 
-    # ---- From dicts to samples
+    # ---- From a dict to a row
 
-    cdef array.array read(self, x, list unknown):
-        """Checks x and changes nothing. Features without a column go to `unknown`, if given."""
-        if type(x) is not dict:
-            if not hasattr(x, "items"):
-                raise TypeError(f"expected x to be a dict of features; got {reprlib.repr(x)}")
-            x = dict(x.items())
-        cdef array.array sample = array.clone(DOUBLES, FIRST_PAIR + 2 * len(<dict>x), False)
-        cdef Py_ssize_t end = FIRST_PAIR
+    cdef object encode(self, dict x, bint *has_news):
+        """Checks x, and changes nothing. Notes whether learning it would change the inputs."""
+        cdef Py_ssize_t column, role, count = Py_SIZE(self.measurements), present = 0
+        cdef cnp.npy_intp width = max(1, Py_SIZE(self.roles))
         cdef double number
-        for name, value in (<dict>x).items():
-            number = as_double(value)
-            if isnan(number):
+        cdef bint is_dense = self.shifts_all or width <= DENSE_ENOUGH * (len(x) + count)
+        cdef bint may_measure = self.may_measure()
+        row = cnp.PyArray_ZEROS(1, &width, cnp.NPY_DOUBLE, False) if is_dense else {}
+        cdef array.array is_present = array.clone(INTEGERS, count, True)
+        for name, value in x.items():
+            if is_category(value):
+                number, column = 1, self.find(self.categories, (name, value), has_news)
+            else:
+                number = feature_value(name, value)
+                if isnan(number):
+                    continue
+                column = self.find(self.numbers, name, has_news)
+            if column < 0:
                 continue
-            if fabs(number) > LARGEST:
-                advice = ". Encode it first, as river.preprocessing.OneHotEncoder does"
-                raise refusal(f"feature {name!r}", value, advice)
-            column = self.columns.get(name)
-            if column is not None:
-                sample.data.as_doubles[end] = <Py_ssize_t>column
-                sample.data.as_doubles[end + 1] = number
-                end += 2
-            elif unknown is not None:
-                unknown.append((name, number))
-        if end < Py_SIZE(sample):
-            array.resize(sample, end)
-        return sample
-
-    cdef array.array admit(self, x, target, weight):
-        """Checks a sample, then adds the columns that it needs, and returns it."""
-        cdef double y = checked("y", target), w = checked("w", weight)
-        cdef list unknown = []
-        cdef array.array sample = self.read(x, unknown)
-        sample.data.as_doubles[TARGET], sample.data.as_doubles[WEIGHT] = y, w
-        if unknown:
-            self.add_features(sample, unknown)
-        if self.imputes and self.count_unflagged(sample) < self.unflagged:
-            self.flag_missing(sample)
-        if not Py_SIZE(self.defaults):
-            self.add_column(0)  # A network needs an input, even if it is constant.
-        return sample
-
-    cdef Py_ssize_t add_column(self, double default) except -1:
-        self.defaults.append(default)
-        self.counts.append(0)
-        self.flags.append(NO_FLAG)
-        return Py_SIZE(self.defaults) - 1
-
-    cdef add_features(self, array.array sample, list features):
-        # Sorted, so that the order of a dict never matters; by repr, as names may be of any type.
-        for name, value in sorted(features, key=repr):
-            self.columns[name] = self.add_column(value if self.imputes else 0)
-            sample.fromlist([self.columns[name], value])
-        self.unflagged += len(features)
-
-    cdef inline Py_ssize_t count_unflagged(self, array.array sample) noexcept:
-        cdef Py_ssize_t k, count = 0
-        for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
-            count += self.flags.data.as_longlongs[<Py_ssize_t>sample.data.as_doubles[k]] == NO_FLAG
-        return count
-
-    cdef flag_missing(self, array.array sample):
-        cdef Py_ssize_t column, flag
-        cdef set present = set(sample[FIRST_PAIR::2])
-        for column in self.columns.values():
-            if self.flags.data.as_longlongs[column] == NO_FLAG and column not in present:
-                flag = self.add_column(0)
-                self.flags.data.as_longlongs[column] = flag
-                self.unflagged -= 1
-
-    cdef remember(self, array.array sample):
-        cdef Py_ssize_t k, column
-        cdef double *means = self.defaults.data.as_doubles
-        cdef double *counts = self.counts.data.as_doubles
-        if self.imputes:
-            for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
-                column = <Py_ssize_t>sample.data.as_doubles[k]
-                counts[column] = min(counts[column] + 1, self.window)
-                means[column] += (sample.data.as_doubles[k + 1] - means[column]) / counts[column]
-        if len(self.recent) == self.window:
-            self.recent[self.seen % self.window] = sample
-        elif self.replay:
-            self.recent.append(sample)
-        self.seen += 1
-
-    # ---- From samples to rows, in the network's own precision, which it reads fastest
-
-    cdef inline cnp.ndarray new_rows(self, int axes, Py_ssize_t rows):
-        cdef cnp.npy_intp[2] shape = [rows, Py_SIZE(self.defaults)]
-        cdef int dtype = cnp.NPY_FLOAT if self.is_float32 else cnp.NPY_DOUBLE
-        return cnp.PyArray_SimpleNew(axes, &shape[2 - axes], dtype)
-
-    cdef inline void write(self, array.array sample, cnp.ndarray rows, Py_ssize_t row) noexcept:
-        cdef Py_ssize_t start = row * Py_SIZE(self.defaults)
-        if self.is_float32:
-            expand(self, sample, <float *>cnp.PyArray_DATA(rows) + start)
-        else:
-            expand(self, sample, <double *>cnp.PyArray_DATA(rows) + start)
-
-    cdef inline cnp.ndarray row(self, array.array sample):
-        cdef cnp.ndarray row = self.new_rows(1, 1)
-        self.write(sample, row, 0)
+            add(row, column, STATED_ZERO if number == 0 and self.is_automatic else number)
+            role = self.roles.data.as_longlongs[column]
+            if role >= 0:
+                is_present.data.as_longlongs[role] = True
+            elif number != 1 and may_measure:
+                has_news[0] = True
+        for role in range(count):
+            column, present = self.flags.data.as_longlongs[role], is_present.data.as_longlongs[role]
+            if not present:
+                add(row, self.measurements.data.as_longlongs[role], NAN)
+                has_news[0] |= column == NO_FLAG
+            elif column != NO_FLAG:
+                add(row, column, 1)
         return row
 
-    cdef replay_batch(self):
-        """One update from recent samples, drawn at random."""
-        cdef cnp.npy_intp i, rows = REPLAY_PERIOD * self.replay
-        cdef uint64_t first_draw = self.seed + self.seen * self.replay
-        cdef array.array sample
-        cdef cnp.ndarray inputs = self.new_rows(2, rows)
-        cdef cnp.ndarray targets = cnp.PyArray_SimpleNew(1, &rows, cnp.NPY_DOUBLE)
-        cdef cnp.ndarray weights = cnp.PyArray_SimpleNew(1, &rows, cnp.NPY_DOUBLE)
-        cdef double *y = <double *>cnp.PyArray_DATA(targets)
-        cdef double *w = <double *>cnp.PyArray_DATA(weights)
-        for i in range(rows):
-            sample = self.recent[scramble(first_draw + i) % <uint64_t>len(self.recent)]
-            self.write(sample, inputs, i)
-            y[i] = sample.data.as_doubles[TARGET]
-            w[i] = sample.data.as_doubles[WEIGHT] * self.replay_weight
-        self.network.step(inputs, targets, sample_weight=weights)
+    cdef inline Py_ssize_t find(self, dict known, key, bint *has_news) except -2:
+        """A feature's input, or -1. Once there is no room for more, new ones share by a hash."""
+        found = known.get(key)
+        if found is not None:
+            return found
+        if self.room() > 0:
+            has_news[0] = True
+            return -1
+        cdef Py_ssize_t column = zlib.crc32(ascii(key).encode()) % Py_SIZE(self.roles)
+        return column if self.roles.data.as_longlongs[column] == COUNT else -1
 
+    # ---- New inputs. Each step sorts, so that the order of a dict never matters.
 
-cdef inline void expand(Stream stream, array.array sample, cython.floating *row) noexcept:
-    cdef Py_ssize_t k, column
-    cdef const double *defaults = stream.defaults.data.as_doubles
-    cdef const long long *flags = stream.flags.data.as_longlongs
-    cdef const double *pairs = sample.data.as_doubles
-    for column in range(Py_SIZE(stream.defaults)):
-        row[column] = <cython.floating>defaults[column]
-    for k in range(FIRST_PAIR, Py_SIZE(sample), 2):
-        column = <Py_ssize_t>pairs[k]
-        row[column] = <cython.floating>pairs[k + 1]
-        if flags[column] != NO_FLAG:
-            row[flags[column]] = 1
+    cdef inline Py_ssize_t room(self) noexcept:
+        return self.max_features - len(self.numbers) - len(self.categories)
+
+    cdef inline bint may_measure(self) noexcept:
+        cdef double excess = Py_SIZE(self.measurements) - SPARE_MEASUREMENTS
+        return self.is_automatic and excess * self.events <= self.features_seen
+
+    cdef Py_ssize_t add_input(self, Py_ssize_t role) except -1:
+        self.roles.append(role)
+        return Py_SIZE(self.roles) - 1
+
+    cdef measure(self, Py_ssize_t column):
+        self.roles.data.as_longlongs[column] = Py_SIZE(self.measurements)
+        self.measurements.append(column)
+        self.flags.append(NO_FLAG)
+
+    cdef add_features(self, dict x):
+        cdef list new = []
+        for name, value in x.items():
+            if is_category(value):
+                if (name, value) not in self.categories:
+                    new.append(((name, value), True))
+            elif name not in self.numbers and not isnan(feature_value(name, value)):
+                new.append((name, False))
+        new.sort(key=repr)  # as names may be of any type
+        for key, categorical in new[:self.room()]:
+            (self.categories if categorical else self.numbers)[key] = self.add_input(COUNT)
+            if self.shifts_all and not categorical:
+                self.measure(Py_SIZE(self.roles) - 1)
+
+    cdef find_measurements(self, dict x):
+        cdef dict streaks = {}
+        cdef list found = []
+        cdef double number
+        for name, value in x.items():
+            column = self.numbers.get(name)
+            if column is None or self.roles[column] != COUNT or is_category(value):
+                continue
+            number = feature_value(name, value)
+            if number != 1 and not isnan(number):
+                streaks[column] = self.streaks.get(column, 0) + 1
+                if streaks[column] >= LONGEST_STREAK or not 0 <= number <= LARGEST_COUNT:
+                    found.append(column)
+        self.streaks = streaks
+        for column in sorted(found):
+            if self.may_measure():
+                self.measure(column)
+
+    cdef flag_absent(self, dict x):
+        cdef Py_ssize_t k, flag
+        if NO_FLAG not in self.flags:
+            return
+        cdef set present = {
+            self.numbers.get(name) for name, value in x.items()
+            if not is_category(value) and not isnan(feature_value(name, value))
+        }
+        for k in range(Py_SIZE(self.flags)):
+            if self.flags[k] == NO_FLAG and self.measurements[k] not in present:
+                flag = self.add_input(FLAG)
+                self.flags[k] = flag

@@ -49,6 +49,8 @@ OF_NETWORK: dict[str, Check] = {
     "scale_targets": _flag_or_auto,
     "scale_window": optional(partial(integer, low=2)),
     "missing": flag,
+    "replay": partial(integer, low=0, high=2**20),
+    "replay_window": optional(partial(integer, low=1, high=2**40)),
     "dtype": _dtype,
     "precision": partial(choice, options=_core.PRECISIONS),
     "steady": flag,

@@ -19,6 +19,7 @@ const cmlp_engine ENGINE = {
     .input_gradient = input_gradient,
     .train = train,
     .fit_scalers = fit_scalers,
+    .pace = pace,
     .derive_scale = derive_scale,
     .prepare_sgd = prepare_sgd,
     .settle = matrix_settle,

@@ -157,6 +157,7 @@ INLINE bool is_learning(const cmlp_network *net, const request *call, const colu
     const bool inputs = scaler == &net->input_scaler;
     if (!scaler->kind || scaler->state == CMLP_FROZEN || (!inputs && call->targets != TARGETS))
         return false;
+    if (net->replay.is_running) return false;
     if (!scaler->is_stepwise) return true;
     const network_layer *beside = inputs ? first_weighted_layer(net) : last_layer(net);
     return beside >= net->layers + net->frozen && net->pace.moves;

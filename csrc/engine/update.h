@@ -190,7 +190,10 @@ INLINE update_plan start_update(cmlp_network *net, batch_run *run, size_t rows, 
     u.ticks = single ? 1 : smaller(rows, MOST_TICKS);
     const output_errors errors = errors_of(&u, single);
     u.pace = pace_of(last, (real)present_rate(net), errors.rows, errors.ticks);
-    watch_errors(&last->optimizer, last->outputs, errors);
+    if (RARELY(net->replay.is_running)) /* old samples say nothing of where the stream is going */
+        u.pace = pace_of_replay(u.pace);
+    else
+        watch_errors(&last->optimizer, last->outputs, errors);
     return u;
 }
 

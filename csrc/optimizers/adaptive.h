@@ -22,6 +22,8 @@
 #define SHARE_OF_MIDDLE_LAYERS 0.3
 #define SHARE_OF_OUTPUT_LAYER 0.6
 #define SHARE_OF_REGRESSIONS 0.5 /* whose errors, unlike those of probabilities, have no bound */
+#define SHARE_OF_REPLAY 0.6
+#define FADING_OF_REPLAY 0.0008
 #define AGREEMENT_BOOST 40
 
 #define UPKEEP_PERIOD 64 /* ticks */
@@ -47,6 +49,13 @@ INLINE adaptive_pace pace_of(const network_layer *output, real rate, real rows, 
                            1 - steady - drifting,
                            (real)SHARE_OF_OUTPUT_LAYER *
                                (1 + AGREEMENT_BOOST * positive_part(totals[AGREEMENT]))};
+}
+
+/* A replayed sample takes a shorter step. It also fades the sums, which it would otherwise swell
+ * until fresh samples could no longer move the network. */
+INLINE adaptive_pace pace_of_replay(adaptive_pace fresh) {
+    return (adaptive_pace){fresh.rate * (real)SHARE_OF_REPLAY, fresh.keep - (real)FADING_OF_REPLAY,
+                           (real)SHARE_OF_OUTPUT_LAYER};
 }
 
 /* ---- The sizes of a layer's steps ---- */
