@@ -55,7 +55,11 @@ OUTLINE real damp_outlying_target(const pass *p, const real *y, const real *weig
     }
     const real share = share_within_limit(peaks);
     p->worker->outlying_target |= share < 1;
-    return share;
+    /* Beyond a scale that is still a guess, the error's size means nothing, and must not be taken
+     * for the usual. */
+    const column_scaler *scaler = &p->net->target_scaler;
+    const bool is_guess = scaler->is_stepwise && scaler->rows < FEWEST_TO_JUDGE;
+    return is_guess && share < 1 ? share / FARTHEST_SCORE : share;
 }
 
 /* Row r's targets and weights. Returns what its gradient is multiplied by. */
