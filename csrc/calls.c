@@ -75,7 +75,8 @@ static inline cmlp_status train(cmlp_network *net, cmlp_workspace *workspace, co
                                 request *call, double *loss) {
     TRY(call->batch_size ? prepare(net, workspace, data, call) : CMLP_BAD_ARGUMENT);
     enter(call);
-    const bool replays = net->config.replay && call->targets == TARGETS && !call->in_epoch;
+    const bool replays =
+        HAS_REPLAY && net->config.replay && call->targets == TARGETS && !call->in_epoch;
     return leave(call, (replays ? cmlp_train_with_replay : net->engine->train)(net, call), loss);
 }
 

@@ -7,8 +7,9 @@
  * Any number of threads may use a `const cmlp_network *` at once, each with its own workspace.
  * A call that takes a non-const network needs it to itself.
  *
- * Define CMLP_NO_THREADS, CMLP_NO_FILES, CMLP_NO_FLOAT64, CMLP_NO_MALLOC, CMLP_NO_IMAGES or
- * CMLP_NO_BATCHES to build without that feature, and CMLP_SCALAR to use no vector instructions. */
+ * Define CMLP_NO_THREADS, CMLP_NO_FILES, CMLP_NO_FLOAT64, CMLP_NO_MALLOC, CMLP_NO_IMAGES,
+ * CMLP_NO_BATCHES or CMLP_NO_REPLAY to build without that feature, and CMLP_SCALAR to use no vector
+ * instructions. */
 #ifndef CMLP_H
 #define CMLP_H
 

@@ -23,7 +23,9 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
     case WEIGHTS: cmlp_move_weights(s, net, tuning); break;
     case SCALERS: cmlp_move_scalers(s, net); break;
     case STATE: cmlp_move_state(s, net, tuning); break;
-    case REPLAY: cmlp_move_replay(s, net); break;
+    case REPLAY:
+        if (HAS_REPLAY) cmlp_move_replay(s, net);
+        break;
     default:
         if (s->to && net->feature_names)
             memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
@@ -125,7 +127,8 @@ static cmlp_status read_names(const stream sections[SECTIONS], cmlp_network *net
 
 /* A model without that section does not replay. */
 static cmlp_status read_replay(const stream sections[SECTIONS], cmlp_network *net, int mode) {
-    if (sections[REPLAY].from) return read_sections(sections, net, REPLAY, SECTIONS, mode);
+    if (HAS_REPLAY && sections[REPLAY].from)
+        return read_sections(sections, net, REPLAY, SECTIONS, mode);
     if (mode != LOADING) return CMLP_OK;
     cmlp_release_replay(net);
     net->config.replay = 0, net->config.replay_window = 0;

@@ -24,9 +24,15 @@ typedef struct {
     size_t most_values;
 } replay_memory;
 
+#ifdef CMLP_NO_REPLAY
+#define HAS_REPLAY false
+#else
+#define HAS_REPLAY true
+#endif
+
 #define DEFAULT_REPLAY_WINDOW 1000
 #define LARGEST_REPLAY_WINDOW (UINT64_C(1) << 40)
-#define LARGEST_REPLAY (1 << 20)
+#define LARGEST_REPLAY (HAS_REPLAY ? 1 << 20 : 0)
 
 static inline uint64_t replay_window(const cmlp_config *config) {
     return config->replay_window ? config->replay_window : DEFAULT_REPLAY_WINDOW;

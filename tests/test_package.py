@@ -59,7 +59,7 @@ def test_training_imports_no_package_but_numpy(tmp_path):
 # From the bottom up. A part may import only itself and those before it.
 PARTS = [
     *("libcmlp", "table", "_base", "_core", "_settings", "_state", "_training", "_export"),
-    *("_network", "_constructors", "_amalgamate", "_build_info", "river", "sklearn"),
+    *("_network", "_constructors", "_amalgamate", "_build_info", "_stream", "river", "sklearn"),
 ]
 
 

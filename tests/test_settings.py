@@ -21,6 +21,8 @@ EVERYTHING = {
     "scale_targets": True,
     "scale_window": 50,
     "missing": True,
+    "replay": 2,
+    "replay_window": 30,
     "dtype": "float64",
     "precision": None,
     "steady": True,

@@ -164,7 +164,8 @@ cdef class Stream:
     @cython.critical_section
     def learn(self, x, target, weight, Py_ssize_t outputs, new_network):
         """One step. `new_network(inputs, outputs)` is called once."""
-        self.learn_event(as_dict(x), checked("y", target), checked("w", weight), outputs, new_network)
+        cdef double y = checked("y", target), w = checked("w", weight)
+        self.learn_event(as_dict(x), y, w, outputs, new_network)
 
     @cython.critical_section
     def predict(self, x):
