@@ -53,6 +53,14 @@ typedef uint64_t real_bits;
 #define PREFETCH_FAR(address) ((void)(address))
 #endif
 
+/* Before a function with a loop of many choices. These passes would turn them into branches, which
+ * cannot be vectorised. */
+#if __GNUC__ >= 12 && !defined(__clang__) && !defined(__OPTIMIZE_SIZE__)
+#define WITHOUT_BRANCHES __attribute__((optimize("no-thread-jumps,no-tree-pre,no-tree-sink")))
+#else
+#define WITHOUT_BRANCHES
+#endif
+
 /* Before a loop whose rounds touch different memory, so that it may be vectorised. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define INDEPENDENT _Pragma("GCC ivdep")
@@ -280,12 +288,12 @@ INLINE vec vsqrt(vec v) {
 #endif
 }
 
-/* Of a positive, finite number. One Newton step takes an estimate of 14 bits to all of a float's.
- */
+/* Of a positive number; 0 for infinity. One Newton step takes an estimate of 14 bits to all of a
+ * float's. */
 INLINE vec inverse_root(vec v) {
 #if VECTOR_BYTES == 64 && REAL_BYTES == 4
-    const vec estimate = _mm512_rsqrt14_ps(v);
-    return madd(estimate * 0.5f, madd(v * estimate, -estimate, splat(1)), estimate);
+    const vec estimate = _mm512_rsqrt14_ps(v), finite = _mm512_min_ps(splat(FLT_MAX), v);
+    return madd(estimate * 0.5f, madd(finite * estimate, -estimate, splat(1)), estimate);
 #else
     return 1 / vsqrt(v);
 #endif
