@@ -13,11 +13,11 @@
 #define ORDINARY_RATIO 2.0   /* between any other column's largest value and 1 */
 #define FARTHEST_CENTRED 8   /* no value seen in a centred column is scaled beyond this */
 #define UNUSUAL_SCORE 4
-#define LEAST_SHARE_TO_CENTRE 0.9 /* of a column's values that are not 0 */
-#define YOUNG 32                  /* values, which say little yet */
-#define REVIEW_PERIOD 4           /* values of a settled column, while all is calm */
-#define ROWS_AFTER_OUTLIER 32     /* that are all observed */
-#define LARGEST_UNDONE_GROWTH 4   /* of a column's spread */
+#define LEAST_SHARE_TO_CENTRE 0.98 /* of a column's values that are not 0 */
+#define YOUNG 32                   /* values, which say little yet */
+#define REVIEW_PERIOD 4            /* values of a settled column, while all is calm */
+#define ROWS_AFTER_OUTLIER 32      /* that are all observed */
+#define LARGEST_UNDONE_GROWTH 4    /* of a column's spread */
 #define LARGEST_OUTPUT_WEIGHT 4
 #define MOST_POSITIONS 64 /* observed in one image */
 #define FEWEST_REFIT_ROWS 1024

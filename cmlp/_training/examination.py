@@ -13,7 +13,7 @@ from cmlp._state.readable import ReadableNetwork
 if TYPE_CHECKING:
     from cmlp._base.types import Array
 
-FEWEST_TO_SPLIT = 50  # rows
+FEWEST_TO_SPLIT = 20  # rows
 WILD_LOSS = 32  # times a constant prediction's: an error of 8 standard deviations
 
 

@@ -18,7 +18,7 @@ FEWEST_EPOCHS, MOST_EPOCHS = 10, 2000
 LEAST_GAIN = 1e-3  # a smaller share of the loss is no progress: a loss can creep for ever
 
 # A plateau lasts this many epochs, this many updates, and this share of the epochs before it.
-PLATEAU_EPOCHS, PLATEAU_UPDATES, PLATEAU_SHARE = 8, 60, 0.3
+PLATEAU_EPOCHS, PLATEAU_UPDATES, PLATEAU_SHARE = 8, 200, 0.3
 PLATEAU_UPDATES_WITHOUT_SPLIT = 300  # nothing overfits then, and parity starts on a long plateau
 BEYOND_LUCK = 0.3  # of an examination's noise: by how much a later epoch must be better
 CLOSING_SHARE = 0.3  # of the epochs that were kept
