@@ -13,11 +13,12 @@
 #define ORDINARY_RATIO 2.0   /* between any other column's largest value and 1 */
 #define FARTHEST_CENTRED 8   /* no value seen in a centred column is scaled beyond this */
 #define UNUSUAL_SCORE 4
-#define LEAST_SHARE_TO_CENTRE 0.98 /* of a column's values that are not 0 */
-#define YOUNG 32                   /* values, which say little yet */
-#define REVIEW_PERIOD 4            /* values of a settled column, while all is calm */
-#define ROWS_AFTER_OUTLIER 32      /* that are all observed */
-#define LARGEST_UNDONE_GROWTH 4    /* of a column's spread */
+#define MOST_ZEROS_IN_TABLE 0.02 /* the share of a column that is centred */
+#define MOST_ZEROS_IN_STREAM 0.1 /* a single pass gains more by centring */
+#define YOUNG 32                 /* values, which say little yet */
+#define REVIEW_PERIOD 4          /* values of a settled column, while all is calm */
+#define ROWS_AFTER_OUTLIER 32    /* that are all observed */
+#define LARGEST_UNDONE_GROWTH 4  /* of a column's spread */
 #define LARGEST_OUTPUT_WEIGHT 4
 #define MOST_POSITIONS 64 /* observed in one image */
 #define FEWEST_REFIT_ROWS 1024
@@ -52,8 +53,10 @@ static bool may_centre(const scaler_job *job, size_t channel, column_statistics 
     if (job->is_target) return true;
     const bool has_room = !job->rows->data->x.starts || scaler->exact_shift[channel] != 0 ||
                           3 * scaler->shifted_count < 2 * job->rows->capacity;
+    const bool is_stream = job->task == FOLLOWING && !job->net->epochs;
+    const double least_share = 1 - (is_stream ? MOST_ZEROS_IN_STREAM : MOST_ZEROS_IN_TABLE);
     return scaler->may_shift && has_room &&
-           s.count >= LEAST_SHARE_TO_CENTRE * ((double)scaler->rows - *since_of(scaler, channel));
+           s.count >= least_share * ((double)scaler->rows - *since_of(scaler, channel));
 }
 
 static affine choose_scale(const scaler_job *job, size_t channel, affine present) {

@@ -16,9 +16,10 @@ features = net.transform(X_test)  # (pictures, units)
 liveliest = features.std(axis=0).argsort()[::-1][:10]
 print(f"The units that vary most: {liveliest}")
 
+spreads = X_test.std(axis=0)  # a pixel that hardly varies does little, whatever its weight
 figure, panels = plt.subplots(2, 10, figsize=(9, 2), layout="constrained")
 for (above, below), unit in zip(panels.T, liveliest, strict=True):
-    weights = net.weights[0][unit].reshape(28, 28)
+    weights = (net.weights[0][unit] * spreads).reshape(28, 28)
     above.imshow(weights, cmap="RdBu_r", norm=CenteredNorm())
     below.imshow(X_test[features[:, unit].argmax()].reshape(28, 28), cmap="Greys")
 plt.setp(panels, xticks=[], yticks=[])
