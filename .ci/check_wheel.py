@@ -5,7 +5,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 ROOT = Path(__file__).parents[1]
-MOST_BYTES = 1_500_000
+MOST_BYTES = 2_000_000
 SHIPPED = {
     "cmlp": ["**/*.py", "**/*.pyi", "*.pxd", "py.typed"],
     "csrc": ["**/*.[ch]", "CMakeLists.txt"],

@@ -65,8 +65,8 @@ class Network(ReadableNetwork):
             where that is faster.
         steady: No online step does the work of others: slower on the whole, but evenly so.
         seed: Fixes the initial weights, the shuffling and the dropout.
-        threads: The most threads to use. By default, as the work, the CPU affinity and
-            `OMP_NUM_THREADS` allow. Results do not depend on it.
+        threads: The most threads to use. By default, as the work, the CPU affinity and quota,
+            and `OMP_NUM_THREADS` allow. Results do not depend on it.
     """
 
     __module__ = "cmlp"

@@ -169,7 +169,7 @@ typedef struct cmlp_config {
     int scale_targets;     /* true, false or CMLP_AUTO */
     uint64_t scale_window; /* 0: a named scaler never forgets */
     uint64_t seed;
-    size_t threads; /* at most; 0: as the work, the CPU affinity and OMP_NUM_THREADS allow */
+    size_t threads; /* at most; 0: as the work and cmlp_default_threads allow */
     cmlp_host host;
     size_t height, width;   /* of an image, which then has inputs / (height * width) channels */
     bool adaptive;          /* SGD sizes its own steps. Always so at the automatic rate */
@@ -203,7 +203,8 @@ CMLP_API const char *cmlp_builtin_layer(size_t index);
 /* The instruction set that a network made now would use: the CPU's best, capped by the
  * environment variable CMLP_ISA. NULL if that names none. */
 CMLP_API const char *cmlp_isa(void);
-/* The most threads that a network with `threads` = 0 would use now. */
+/* The most threads that a network with `threads` = 0 would use now: what the CPU affinity, a
+ * container's CPU quota and OMP_NUM_THREADS allow. */
 CMLP_API size_t cmlp_default_threads(void);
 
 /* ---- Networks -------------------------------------------------------------------------- */
