@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from benchmarks import machine, shapes
 from benchmarks.sections import SECTIONS
@@ -20,14 +19,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--shapes", nargs="+", type=shapes.parse, default=[], help="such as 784-128-10")
     add("--seed", type=int, default=0, help="draws the random shapes (default: 0)")
     add("--rounds", type=int, default=5, help="turns, of which the best counts (default: 5)")
-    add("--json", type=Path, default=machine.ROOT / "build/benchmarks.json", help="results file")
-    add("--chart", action="store_true", help="draw `online` to docs/images/benchmark.svg")
+    add("--write", action="store_true", help="rewrite the tables and charts of docs/benchmarks.md")
     arguments = parser.parse_args()
     arguments.sections = arguments.sections or list(SECTIONS)
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
-    if arguments.chart and "online" not in arguments.sections:
-        parser.error("--chart needs the section `online`")
+    if arguments.write and (arguments.shapes or arguments.peers != PEERS):
+        parser.error("--write needs the usual shapes and all the peers")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments

@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 
 import cmlp.sklearn
 from benchmarks import machine, native
-from benchmarks.contest import speed_up
+from benchmarks.contest import race_result
 from benchmarks.data import Array
-from benchmarks.report import Row, Table, Target
+from benchmarks.report import Row, Table
 from benchmarks.timing import Job, race
 
 LIBRARIES = {"cmlp": cmlp.sklearn, "scikit-learn": sklearn.neural_network}
@@ -49,22 +49,22 @@ def _row_by_row(method: Callable[..., object], *arrays: Array) -> Job:
 
 
 WORK = {
-    "fit (ms)": (_fit, 1e3, Target(3)),
-    "one-row partial_fit (µs)": (_partial_fit, 1e6, Target(100)),
-    "one-row predict (µs)": (_predict, 1e6, Target(20)),
+    "fit (ms)": (_fit, 1e3),
+    "one-row partial_fit (µs)": (_partial_fit, 1e6),
+    "one-row predict (µs)": (_predict, 1e6),
 }
 
 
 def _speeds(kind: str, x: Array, y: Array) -> Iterator[Row]:
-    for label, (make_job, unit, target) in WORK.items():
+    for label, (make_job, unit) in WORK.items():
         jobs = {
             name: make_job(getattr(module, kind)(random_state=0), x, y)
             for name, module in LIBRARIES.items()
         }
         with native.subnormals_flushed():  # which can only help scikit-learn
             seconds = race(jobs, ROUNDS)
-        times: dict[str, float | None] = {name: unit * time for name, time in seconds.items()}
-        yield Row(f"{kind}, {x.dtype}, {label}", times, speed_up(times), target)
+        own, peer = ({name: unit * time} for name, time in seconds.items())
+        yield race_result(f"{kind}, {x.dtype}, {label}", own, peer)
 
 
 def _print_scores(kind: str, x: Array, y: Array) -> None:

@@ -1,4 +1,4 @@
-"""Draw online training speed, cmlp against its peers."""
+"""Draw cmlp's speed beside its peers'."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from benchmarks.overview import Races
 from benchmarks.report import Row, Table, number
 
 OWN_COLOUR, PEER_COLOUR = "#0b6bcb", "#b4bcc6"
@@ -20,26 +21,44 @@ STYLE = {
 }
 
 
-def draw(table: Table, path: Path) -> None:
+def draw_speeds(table: Table, path: Path) -> None:
     """One panel of bars for each row of a table in microseconds per sample."""
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(1 + 2 * len(table.rows), 2.4), layout="constrained")
+        figure = Figure(figsize=(1 + 1.7 * len(table.rows), 2.6), layout="constrained")
         panels = figure.subplots(1, len(table.rows), sharey=True, squeeze=False)[0]
         for panel, row in zip(panels, table.rows, strict=True):
             _draw_panel(panel, row)
         panels[0].invert_yaxis()
         figure.suptitle("Online training on one core, thousands of samples per second")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, metadata={"Date": None})
+
+
+def draw_speed_ups(races: Races, path: Path) -> None:
+    """A line for each kind of work, and on it a dot for each case."""
+    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(8.5, 0.9 + 0.27 * len(races)), layout="constrained")
+        panel = figure.subplots()
+        for work, cases in races.items():
+            ratios = [ratio for _, ratio in cases]
+            panel.scatter(ratios, [work] * len(ratios), s=22, color=OWN_COLOUR, alpha=0.6, lw=0)
+        panel.axvline(1, color="black", linewidth=0.8)
+        panel.set_xscale("log", base=2)
+        panel.xaxis.set_major_formatter("{x:g}x")
+        panel.set(xlabel="cmlp's speed-up over the fastest peer, on one core", axisbelow=True)
+        panel.invert_yaxis()
+        panel.grid(color=PEER_COLOUR, linewidth=0.4)
+        panel.tick_params(left=False)
+        panel.spines[["top", "right", "left"]].set_visible(False)
         figure.savefig(path, metadata={"Date": None})
 
 
 def _draw_panel(panel: Axes, row: Row) -> None:
     speeds = {name: 1000 / time for name, time in row.figures.items() if time}
-    colours = [OWN_COLOUR if name == "cmlp" else PEER_COLOUR for name in speeds]
+    colours = [OWN_COLOUR if name.startswith("cmlp") else PEER_COLOUR for name in speeds]
     bars = panel.barh(list(speeds), list(speeds.values()), height=0.7, color=colours)
     panel.bar_label(bars, [number(speed) for speed in speeds.values()], padding=3)
     panel.set_title(row.label, loc="left", fontsize=9, fontweight="bold")
-    panel.set(xticks=[], xlim=(0, 1.35 * max(speeds.values())))
+    panel.set(xticks=[], xlim=(0, 1.45 * max(speeds.values())))
     panel.tick_params(left=False)
     panel.spines[["top", "right", "bottom"]].set_visible(False)
     panel.spines["left"].set_color(PEER_COLOUR)

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from time import process_time
 
 import numpy as np
 
 from benchmarks import libraries, native, shapes
 from benchmarks.libraries import TITLES, Model
-from benchmarks.report import Row, Target
+from benchmarks.libraries.with_cmlp import CmlpModel
+from benchmarks.report import Row, first_fault, microseconds
 from benchmarks.shapes import Shape
 from benchmarks.task import Task
-from benchmarks.timing import Job, race, streaming
+from benchmarks.timing import TURN, Job, Name, race, streaming
 
-Entrants = dict[str, list[Model]]  # Each library's variants; none if it is missing.
+Own = Mapping[str, Callable[[Task], Model]]  # Ways to use cmlp, by titles that start with "cmlp".
+
+MOST_CHUNKS = 24  # Converting more would take longer than the race.
+
+PLAIN: Own = {"cmlp": CmlpModel}
+WITH_DEFAULTS: Own = {**PLAIN, "cmlp, defaults": partial(CmlpModel, defaults=True)}
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,8 @@ class Work:
 
 def _training_job(model: Model) -> Job:
     rows = model.training_rows
-    return streaming(model.train, (model.convert(*c) for c in model.task.chunks(rows)), rows)
+    chunks = itertools.islice(model.task.chunks(rows), MOST_CHUNKS)
+    return streaming(model.train, itertools.starmap(model.convert, chunks), rows)
 
 
 def _many_rows_job(model: Model) -> Job:
@@ -46,8 +56,9 @@ def _training_fault(model: Model) -> str:
 
 
 def _prediction_fault(model: Model) -> str:
-    x = model.task.data.x_test
-    right = np.allclose(model.predict(x), model.task.initial_outputs(x), atol=1e-4)
+    task = model.task
+    x, tolerance = task.data.x_test[:256], 0.05 if task.bfloat16 else 1e-4
+    right = np.allclose(model.predict(x), task.initial_outputs(x), atol=tolerance)
     return "" if right else "wrong outputs"
 
 
@@ -70,41 +81,42 @@ class Contest:
         """The user's shapes, or else the usual ones."""
         return list(self.only_shapes or usual)
 
-    def choose_libraries(self, peers: Iterable[str]) -> list[str]:
-        """cmlp, and those of `peers` that the user wants."""
-        return ["cmlp", *(peer for peer in peers if peer in self.peers)]
+    def choose_peers(self, peers: Iterable[str]) -> list[str]:
+        """Those that the user wants."""
+        return [peer for peer in peers if peer in self.peers]
 
-    def enter(self, task: Task, peers: Iterable[str]) -> Entrants:
-        """Set the task up in cmlp and in the peers."""
-        found = {library: libraries.find(library) for library in self.choose_libraries(peers)}
-        return {library: model.variants(task) if model else [] for library, model in found.items()}
+    def race(self, jobs: Mapping[Name, Job], turn: float = TURN) -> dict[Name, float]:
+        """CPU seconds per unit: on one core, the time that an idle machine would take."""
+        return race(jobs, self.rounds, turn, process_time)
 
-    def compare(self, work: Work, task: Task, entrants: Entrants, target: Target | None) -> Row:
-        """Microseconds per sample for each library, and cmlp's speed-up over the fastest peer."""
-        jobs = {
-            model: work.job(model) if library == "cmlp" else _flushed(work.job(model))
-            for library, models in entrants.items()
-            for model in models
+    def compare(self, work: Work, task: Task, peers: Iterable[str], own: Own = PLAIN) -> Row:
+        """Microseconds per sample for each library, and cmlp's speed-ups over the fastest peer."""
+        ours = {title: create(task) for title, create in own.items()}
+        theirs = {TITLES[peer]: _variants(peer, task) for peer in self.choose_peers(peers)}
+        jobs = {model: work.job(model) for model in ours.values()}
+        jobs |= {m: _flushed(work.job(m)) for variants in theirs.values() for m in variants}
+        seconds = self.race(jobs)
+        own_times = {title: seconds[model] for title, model in ours.items()}
+        peer_times = {
+            title: min(seconds[m] for m in each) for title, each in theirs.items() if each
         }
-        seconds = race(jobs, self.rounds)
-        figures = {
-            TITLES[library]: min((1e6 * seconds[model] for model in models), default=None)
-            for library, models in entrants.items()
-        }
-        fault = "".join(map(work.fault, entrants["cmlp"]))
-        at_peak = self.microseconds_at_peak(work, task)
-        return Row(task.label, figures, speed_up(figures), target, at_peak, fault)
-
-    def microseconds_at_peak(self, work: Work, task: Task) -> float:
-        """The time per sample that the dense arithmetic alone would take."""
-        return 1e6 * work.flops(task) / self.peak
+        row = race_result(task.label, own_times, peer_times)
+        row.figures = microseconds(own_times) | dict.fromkeys(theirs) | microseconds(peer_times)
+        row.fault = first_fault(map(work.fault, ours.values()))
+        row.at_peak = 1e6 * work.flops(task) / self.peak
+        return row
 
 
-def speed_up(times: dict[str, float | None]) -> float | None:
-    """The fastest peer's time over cmlp's, if there are both."""
-    own = times["cmlp"]
-    peers = [time for name, time in times.items() if name != "cmlp" and time]
-    return min(peers) / own if own and peers else None
+def race_result(label: str, own: dict[str, float], peers: dict[str, float]) -> Row:
+    """The times, and the fastest peer's over each of cmlp's."""
+    rival = min(peers, key=peers.__getitem__, default="")
+    ratios = {name.replace("cmlp", "Speed-up"): peers[rival] / own[name] for name in own if peers}
+    return Row(label, {**own, **peers}, ratios, rival=rival)
+
+
+def _variants(library: str, task: Task) -> list[Model]:
+    model = libraries.find(library)
+    return model.variants(task) if model else []
 
 
 def _flushed(job: Job) -> Job:

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 
 HELD_OUT = 2000
 CAUSES = 8
+PICTURES = 8000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,17 @@ def synthetic(inputs: int, outputs: int) -> Data:
 
     x, scores = mixture(inputs), mixture(outputs)
     y = scores if outputs == 1 else scores.argmax(axis=1)
+    return Data(x[HELD_OUT:], y[HELD_OUT:], x[:HELD_OUT], y[:HELD_OUT])
+
+
+@functools.lru_cache(maxsize=1)
+def pictures(side: int, channels: int) -> Data:
+    """Part of Fashion-MNIST at another size, with each channel's own noise, and so no zeros."""
+    rng, source = np.random.default_rng(0), fashion()
+    pixels = np.linspace(0, 27, side).round().astype(int)
+    x = source.x[:PICTURES].reshape(-1, 28, 28, 1)[:, pixels][:, :, pixels]
+    x = x + 0.1 * rng.standard_normal((PICTURES, side, side, channels), np.float32)
+    x, y = x.reshape(PICTURES, -1), source.y[:PICTURES]
     return Data(x[HELD_OUT:], y[HELD_OUT:], x[:HELD_OUT], y[:HELD_OUT])
 
 

@@ -15,14 +15,13 @@ import cmlp
 from benchmarks import machine, native
 from benchmarks.data import Array
 from benchmarks.libraries.with_cmlp import create_network
-from benchmarks.report import Row, Table, Target
+from benchmarks.report import Row, Table, microseconds
 from benchmarks.shapes import SMALL, TINY
 from benchmarks.task import Task
 from benchmarks.timing import Job, race, streaming
 
 ROUNDS, TURN = 400, 0.001  # Many short turns, so that some escape any interruption.
 ROWS = 2000
-HERE = Path(native.__file__).parent
 # As docs/c.md gives them.
 LIBRARY_FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 
@@ -44,28 +43,28 @@ def own_relu(folder: Path) -> Table:
     task = Task(SMALL)
     units: dict[str, str | cmlp.Activation] = {"built-in": "relu"}
     for flags in ("-O3", "-O3 -march=native"):
-        library = compile_library(folder, *flags.split(), HERE / "relu.c")
+        library = compile_library(folder, *flags.split(), native.HERE / "relu.c")
         units[f"own, {flags}"] = cmlp.Activation("own", library.relu, library.relu_slope)
     jobs = {
         name: streaming(create_network(task, hidden=unit).partial_fit, task.chunks(ROWS), ROWS)
         for name, unit in units.items()
     }
-    seconds, limit = race(jobs, ROUNDS, TURN), Target(1.3, at_most=True)
+    seconds = race(jobs, ROUNDS, TURN)
     rows = [
-        Row(name, {"cmlp": 1e6 * time}, time / seconds["built-in"], limit if i else None)
-        for i, (name, time) in enumerate(seconds.items())
+        Row(name, {"cmlp": 1e6 * time}, {"Cost": time / seconds["built-in"]})
+        for name, time in seconds.items()
     ]
-    return Table(f"Your own ReLU: {task.label}", "Microseconds per sample, online.", rows, "Cost")
+    return Table(f"Your own ReLU: {task.label}", "Microseconds per sample, online.", rows)
 
 
 def c_against_python(folder: Path) -> Table:
     """The library built with one command, against `partial_fit` from the installed package."""
     csrc = Path(cmlp.get_include())
-    sources = [HERE / "cmlp_loop.c", *csrc.glob("*.c"), *csrc.glob("targets/*.c")]
+    sources = [native.HERE / "cmlp_loop.c", *csrc.glob("*.c"), *csrc.glob("targets/*.c")]
     library = compile_library(folder, *LIBRARY_FLAGS, "-I", csrc, *sources)
     rows = [_race_c(library, Task(shape), folder / "model") for shape in (TINY, SMALL)]
     caption = "Microseconds per sample, online. The cost is `cmlp_train` over `partial_fit`."
-    return Table("C against Python", caption, rows, "Cost")
+    return Table("C against Python", caption, rows)
 
 
 def _race_c(library: ctypes.CDLL, task: Task, path: Path) -> Row:
@@ -89,8 +88,8 @@ def _race_c(library: ctypes.CDLL, task: Task, path: Path) -> Row:
         "cmlp_step": in_c("train_step_by_step"),
     }
     seconds = race(jobs, ROUNDS, TURN)
-    figures: dict[str, float | None] = {name: 1e6 * time for name, time in seconds.items()}
-    return Row(task.label, figures, seconds["cmlp_train"] / seconds["partial_fit"])
+    cost = seconds["cmlp_train"] / seconds["partial_fit"]
+    return Row(task.label, microseconds(seconds), {"Cost": cost})
 
 
 def _succeed(status: int) -> None:

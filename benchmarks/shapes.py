@@ -9,10 +9,14 @@ import random
 Shape = tuple[int, ...]
 
 TINY = (8, 16, 3)
+ONE_OUTPUT = (10, 64, 1)
 SMALL = (32, 64, 64, 10)
 MEDIUM = (784, 128, 10)
 LARGE = (784, 512, 512, 10)
 STANDARD = (TINY, SMALL, MEDIUM, LARGE)
+DEEP = (64, 256, 256, 256, 2)
+
+UNSEEN = 73_019  # Added to a seed, for draws that share nothing with those of `draw`.
 
 
 def name(shape: Shape) -> str:
@@ -46,6 +50,26 @@ def draw(seed: int, count: int = 12) -> list[Shape]:
         outputs = 1 if i % 4 == 2 else rng.randint(2, 20)
         shapes.append(_draw_widths(rng, depth, outputs, fewest, most))
     return shapes
+
+
+def draw_small(seed: int, count: int = 8) -> list[Shape]:
+    """Likewise from 100 to 10,000 weights, with one output and two in turn."""
+    rng = random.Random(UNSEEN + seed)
+    edges = [100 * 100 ** (i / count) for i in range(count + 1)]
+    return [
+        _draw_widths(rng, rng.randint(1, 2), 1 + i % 2, fewest, most)
+        for i, (fewest, most) in enumerate(itertools.pairwise(edges))
+    ]
+
+
+def draw_between(seed: int, narrowest: int, widest: int, count: int) -> list[Shape]:
+    """Random shapes whose inputs and hidden layers have such widths. The first has one output."""
+    rng = random.Random(UNSEEN + seed)
+    outputs = [1, *(rng.randint(2, 10) for _ in range(count - 1))]
+    return [
+        (*(rng.randint(narrowest, widest) for _ in range(2 + i % 3)), last)
+        for i, last in enumerate(outputs)
+    ]
 
 
 def _draw_widths(rng: random.Random, depth: int, outputs: int, fewest: float, most: float) -> Shape:

@@ -1,4 +1,4 @@
-"""Run the chosen sections, print their tables and save the results."""
+"""Run the chosen sections, print their tables and, if asked, write them into the manual."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import json
 import pkgutil
 from argparse import Namespace
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from time import perf_counter
 
-from benchmarks import libraries, machine, native
+from benchmarks import libraries, machine, native, overview
 from benchmarks.contest import Contest
 from benchmarks.libraries import TITLES
-from benchmarks.report import AIM_SHARE, MUST_SHARE, Table
+from benchmarks.report import Row, Table
 from benchmarks.sections import SECTIONS
 
-CHART = machine.ROOT / "docs/images/benchmark.svg"
+RECORD = machine.ROOT / "build/benchmarks.json"
+
+Results = dict[str, list[Table]]  # by section
 
 
 def run(arguments: Namespace) -> None:
@@ -23,23 +24,42 @@ def run(arguments: Namespace) -> None:
     contest = Contest(
         native.measure_peak(), arguments.peers, arguments.shapes, arguments.seed, arguments.rounds
     )
-    setting = {
-        "hardware": machine.describe(),
-        "libraries": [_describe(library) for library in contest.choose_libraries(contest.peers)],
-        **asdict(contest),
-    }
-    print(_introduction(setting), flush=True)
-    results: dict[str, list[Table]] = {}
+    setting = _setting(contest)
+    print(setting.markdown(), flush=True)
+    results = _load() if arguments.write else {}
     for section in arguments.sections:
-        results[section] = []
-        for table in pkgutil.resolve_name(f"benchmarks.sections.{SECTIONS[section]}")(contest):
-            print(table.markdown(), flush=True)
-            results[section].append(table)
-            _save(arguments.json, setting, results)
-    if arguments.chart:
-        from benchmarks import chart  # Nothing else needs matplotlib.
+        results[section] = _run_section(section, contest)
+        if arguments.write:
+            _save(results)
+    tables = [table for section in SECTIONS for table in results.get(section, [])]
+    races = overview.collect(tables)
+    totals = [overview.summary(races), overview.losses(races)] if races else []
+    print(*(table.markdown() for table in totals), sep="\n")
+    if arguments.write:
+        from benchmarks import page  # Nothing else needs matplotlib.
 
-        chart.draw(results["online"][0], CHART)
+        is_complete = results.keys() >= SECTIONS.keys()
+        page.write([setting, *tables, *(totals if is_complete else [])])
+
+
+def _run_section(section: str, contest: Contest) -> list[Table]:
+    tables, start = [], perf_counter()
+    for table in pkgutil.resolve_name(f"benchmarks.sections.{SECTIONS[section]}")(contest):
+        print(table.markdown(), flush=True)
+        tables.append(table)
+    print(f"`{section}` took {perf_counter() - start:.0f} s.\n", flush=True)
+    return tables
+
+
+def _setting(contest: Contest) -> Table:
+    versions = ", ".join(map(_describe, ["cmlp", *contest.peers]))
+    caption = (
+        f"- Hardware: {machine.describe()}. One core's float32 peak is "
+        f"{contest.peak / 1e9:.0f} GFLOP/s.\n"
+        f"- Libraries: {versions}.\n"
+        f"- Each time is the best of {contest.rounds} rounds, after warming up."
+    )
+    return Table("Setting", caption, [])
 
 
 def _describe(library: str) -> str:
@@ -47,26 +67,15 @@ def _describe(library: str) -> str:
     return f"{TITLES[library]} {model.version if model else '(missing)'}".strip()
 
 
-def _introduction(setting: dict[str, Any]) -> str:
-    return (
-        f"# Benchmarks\n\n"
-        f"- Hardware: {setting['hardware']}.\n"
-        f"- Libraries: {', '.join(setting['libraries'])}.\n"
-        f"- Float32 on one core unless stated; the best of {setting['rounds']} alternating rounds, "
-        "after warming up. A speed-up is the fastest peer's time over cmlp's.\n"
-        f"- The core's multiply-add peak is {setting['peak'] / 1e9:.0f} GFLOP/s. Percentages are "
-        "shares of it, counting the dense products, so skipping zeros can pass 100%. For "
-        f"mini-batches and many-row prediction, {MUST_SHARE:.0%} meets a must and "
-        f"{AIM_SHARE:.0%} an aim.\n"
-    )
+def _save(results: Results) -> None:
+    RECORD.parent.mkdir(exist_ok=True)
+    RECORD.write_text(json.dumps(results, default=asdict, indent=1) + "\n")
 
 
-def _save(path: Path, setting: dict[str, Any], results: dict[str, list[Table]]) -> None:
-    sections = {name: list(map(_as_json, tables)) for name, tables in results.items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({**setting, "sections": sections}, indent=1) + "\n")
-
-
-def _as_json(table: Table) -> dict[str, Any]:
-    rows = [asdict(row) | {"result": row.verdict().strip("*")} for row in table.rows]
-    return asdict(table) | {"rows": rows}
+def _load() -> Results:
+    """What earlier runs wrote, so that the overview survives running one section again."""
+    saved = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    return {
+        section: [Table(**table | {"rows": [Row(**r) for r in table["rows"]]}) for table in tables]
+        for section, tables in saved.items()
+    }

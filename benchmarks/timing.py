@@ -11,6 +11,9 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 Name = TypeVar("Name")
+Clock = Callable[[], float]
+
+TURN = 0.03  # seconds
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,9 @@ def streaming(function: Callable[..., object], chunks: Iterable[Sequence[Any]], 
     return Job(lambda: function(*next(stream)), rows)
 
 
-def race(jobs: Mapping[Name, Job], rounds: int = 5, seconds: float = 0.03) -> dict[Name, float]:
+def race(
+    jobs: Mapping[Name, Job], rounds: int = 5, seconds: float = TURN, clock: Clock = perf_counter
+) -> dict[Name, float]:
     """Each job's best seconds per unit.
 
     A first, untimed call compiles and warms up. Then the jobs take turns of at least
@@ -39,16 +44,16 @@ def race(jobs: Mapping[Name, Job], rounds: int = 5, seconds: float = 0.03) -> di
     gc.disable()
     try:
         for _, name in itertools.product(range(rounds), jobs):
-            best[name] = min(best[name], _take_turn(jobs[name], seconds))
+            best[name] = min(best[name], _take_turn(jobs[name], seconds, clock))
     finally:
         gc.enable()
     return best
 
 
-def _take_turn(job: Job, seconds: float) -> float:
-    calls, elapsed, start = 0, 0.0, perf_counter()
+def _take_turn(job: Job, seconds: float, clock: Clock) -> float:
+    calls, elapsed, start = 0, 0.0, clock()
     while elapsed < seconds:
         job.run()
         calls += 1
-        elapsed = perf_counter() - start
+        elapsed = clock() - start
     return elapsed / (calls * job.units)

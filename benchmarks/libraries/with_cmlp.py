@@ -4,33 +4,55 @@ from __future__ import annotations
 
 from typing import Any
 
+import cmlp
 from benchmarks.data import Array
 from benchmarks.libraries import Model
 from benchmarks.task import BETA1, BETA2, EPSILON, MOMENTUM, Task
-from cmlp import SGD, Adam, Network
+from cmlp import SGD, Adam, Conv, MaxPool, Network
 
 
-def create_network(task: Task, **settings: Any) -> Network:
-    """The task's network, on one thread. `settings` override the arguments of `Network`."""
-    sgd, adam = SGD(task.rate, MOMENTUM), Adam(task.rate, BETA1, BETA2, EPSILON)
-    defaults: dict[str, Any] = {
+def default_network(task: Task, **settings: Any) -> Network:
+    """The task's layers on one thread, with all else left to cmlp or to `settings`."""
+    given = {
+        "sizes": _sizes(task),
         "hidden": task.hidden,
         "output": "softmax" if task.classifies else "linear",
-        "optimizer": sgd if task.optimizer == "SGD" else adam,
+        "precision": "bfloat16" if task.bfloat16 else None,
         "seed": 0,
         "threads": 1,
     }
-    net = Network(task.shape, **(defaults | settings))
-    net.weights, net.biases = zip(*task.initial_layers(), strict=True)
+    return Network(**(given | settings))
+
+
+def create_network(task: Task, **settings: Any) -> Network:
+    """The same with the optimizer and the initial weights that the peers get."""
+    sgd, adam = SGD(task.rate, MOMENTUM), Adam(task.rate, BETA1, BETA2, EPSILON)
+    optimizer = sgd if task.optimizer == "SGD" else adam
+    net = default_network(task, **({"optimizer": optimizer} | settings))
+    net.weights, net.biases = zip(*task.initial_kernels(), *task.initial_layers(), strict=True)
     return net
 
 
-class CmlpModel(Model):
-    """Trains with `partial_fit`."""
+def _sizes(task: Task) -> list[Any]:
+    if not task.stem:
+        return list(task.shape)
+    layers: list[Conv | MaxPool] = []
+    for stage in task.stem.stages:
+        padding = "same" if stage.same else "valid"
+        layers.append(Conv(stage.channels, stage.kernel, stride=stage.stride, padding=padding))
+        if stage.pool > 1:
+            layers.append(MaxPool(stage.pool))
+    return [task.stem.image, *layers, *task.shape[1:]]
 
-    def __init__(self, task: Task, **settings: Any) -> None:
+
+class CmlpModel(Model):
+    """Trains with `partial_fit`: as the peers do, or with cmlp's `defaults`."""
+
+    version = cmlp.__version__
+
+    def __init__(self, task: Task, defaults: bool = False, **settings: Any) -> None:
         super().__init__(task)
-        self.net = create_network(task, **settings)
+        self.net = (default_network if defaults else create_network)(task, **settings)
 
     def train(self, x: Array, y: Array) -> None:
         self.net.partial_fit(x, y, batch_size=self.task.batch_size)

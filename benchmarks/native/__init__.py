@@ -14,17 +14,18 @@ from pathlib import Path
 
 from benchmarks.timing import Job, race
 
+HERE = Path(__file__).parent
 FLAGS = ("-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC")
 
 
 @functools.cache
-def load(name: str, *link_flags: str) -> ctypes.CDLL:
+def load(name: str, *flags: str, folder: Path = HERE) -> ctypes.CDLL:
     """Compile and load `name`.c. Raises ImportError if a header or a library is missing."""
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    source = Path(__file__).with_name(f"{name}.c")
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/{name}.so"
-        command = [*compiler, *FLAGS, str(source), "-o", library, *link_flags, "-lm"]
+    source = folder / f"{name}.c"
+    with tempfile.TemporaryDirectory() as scratch:
+        library = f"{scratch}/{name}.so"
+        command = [*compiler, *FLAGS, str(source), "-o", library, *flags, "-lm"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             raise ImportError(f"{source.name} did not compile:\n{result.stderr}")

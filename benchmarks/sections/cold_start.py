@@ -10,9 +10,9 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks import libraries, machine
-from benchmarks.contest import Contest, speed_up
+from benchmarks.contest import Contest, race_result
 from benchmarks.libraries import TITLES
-from benchmarks.report import Row, Table, Target
+from benchmarks.report import Table
 from benchmarks.shapes import MEDIUM
 from benchmarks.task import Task
 from benchmarks.timing import Job, race
@@ -25,7 +25,7 @@ MOST_ROUNDS = 2
 
 def run(contest: Contest) -> Iterator[Table]:
     """Time one process for each library."""
-    chosen = contest.choose_libraries(["jax", "torch", "sklearn"])
+    chosen = ["cmlp", *contest.choose_peers(["jax", "torch", "sklearn"])]
     epochs: dict[str, str] = {}
 
     def launch(library: str) -> None:
@@ -33,14 +33,17 @@ def run(contest: Contest) -> Iterator[Table]:
 
     jobs = {name: Job(functools.partial(launch, name)) for name in chosen if libraries.find(name)}
     seconds = race(jobs, min(contest.rounds, MOST_ROUNDS))
-    figures = {TITLES[library]: seconds.get(library) for library in chosen}
-    fault = "an accuracy fell short" if "None" in epochs.values() else ""
+    own = {"cmlp": seconds.pop("cmlp")}
+    row = race_result(TASK.label, own, {TITLES[name]: time for name, time in seconds.items()})
+    row.fault = "an accuracy fell short" if "None" in epochs.values() else ""
     yield Table(
-        f"Cold start to {ACCURACY:.0%} on Fashion-MNIST",
-        "Seconds for a whole process, with imports, reading the data, compiling, and a test after "
-        "each epoch. All start from the same weights and take the rows in the same order. "
+        "Cold start",
+        f"Seconds for a whole process to reach {ACCURACY:.0%} on Fashion-MNIST, with imports, "
+        "reading the data, compiling, and a test after each epoch. All start from the same "
+        "weights and take the rows in the same order. "
         f"Epochs: {', '.join(f'{name} {count}' for name, count in epochs.items())}.",
-        [Row(TASK.label, figures, speed_up(figures), Target(2, 4), fault=fault)],
+        [row],
+        {"Speed-up": "A whole script, from a cold start"},
     )
 
 

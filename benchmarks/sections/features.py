@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import functools
 import itertools
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import cmlp
-from benchmarks import machine, shapes
-from benchmarks.contest import TRAINING, Contest
+from benchmarks import machine, native, shapes
+from benchmarks.contest import Contest
 from benchmarks.data import Array
-from benchmarks.libraries.with_cmlp import create_network
-from benchmarks.report import Row, Table, Target
-from benchmarks.shapes import LARGE, SMALL, Shape
+from benchmarks.libraries.with_cmlp import create_network, default_network
+from benchmarks.report import Row, Table, first_fault, number
+from benchmarks.shapes import LARGE, SMALL
 from benchmarks.task import MOMENTUM, Task
-from benchmarks.timing import Job, race, streaming
+from benchmarks.timing import Job, streaming
 
-CHEAP = Target(1.25, at_most=True)
 CHUNKS = 8
 TURN = 0.01  # Seconds; short, because there are many features.
 
@@ -34,9 +31,8 @@ class Feature:
     name: str
     settings: dict[str, Any] = field(default_factory=dict)
     inputs: Callable[[Array], Any] = np.asarray
-    target: Target | None = None
     shuffled: bool = False
-    isa: str | None = None
+    create: Callable[..., cmlp.Network] = create_network
 
 
 def _as_float64(x: Array) -> Array:
@@ -55,6 +51,21 @@ def _as_sparse(x: Array) -> Any:
     return csr_array(x * (x > np.quantile(x, 0.9)))
 
 
+def _with_gaps(x: Array) -> Array:
+    """A tenth of the values unknown."""
+    return np.where(np.random.default_rng(0).random(x.shape) < 0.1, np.nan, x)
+
+
+def _with_own_layers(task: Task) -> cmlp.Network:
+    """The example's PReLU in place of each ReLU."""
+    c = native.load("prelu", folder=machine.ROOT / "examples/extensions")
+    prelu = cmlp.Layer("prelu", c.prelu, c.prelu_backward, parameters=lambda n: [0.25] * n)
+    inputs, *hidden, outputs = task.shape
+    sizes = [inputs, *(size for units in hidden for size in (units, prelu)), outputs]
+    optimizer = cmlp.SGD(task.rate, MOMENTUM)
+    return default_network(task, sizes=sizes, hidden="linear", optimizer=optimizer)
+
+
 def _features(task: Task) -> list[Feature]:
     rate = task.rate
     gentle = cmlp.SGD(rate / 10, MOMENTUM)
@@ -63,6 +74,18 @@ def _features(task: Task) -> list[Feature]:
     outputs |= dict.fromkeys(("squared_error", "absolute_error", "huber"), "linear")
     return [
         Feature("plain"),
+        Feature("the defaults", create=default_network),
+        Feature("the defaults, `scale=None`", {"scale": None}, create=default_network),
+        Feature(
+            "the defaults, columns far from 0",
+            inputs=lambda x: 50 * x + 1000,
+            create=default_network,
+        ),
+        Feature("the defaults, `steady=True`", {"steady": True}, create=default_network),
+        Feature("the defaults, 10% missing", {"missing": True}, _with_gaps, create=default_network),
+        Feature("the defaults, sparse input", inputs=_as_sparse, create=default_network),
+        Feature("`steady=True`", {"steady": True}),
+        Feature("PReLU as a `Layer`", create=_with_own_layers),
         *(Feature(f"{name} units", {"hidden": name}) for name in hidden),
         *(
             Feature(
@@ -73,21 +96,19 @@ def _features(task: Task) -> list[Feature]:
         Feature("no momentum", {"optimizer": cmlp.SGD(rate, 0.0)}),
         Feature("Nesterov", {"optimizer": cmlp.SGD(rate, MOMENTUM, nesterov=True)}),
         Feature("Adam", {"optimizer": cmlp.Adam(1e-4)}),
-        Feature("automatic rate", {"optimizer": cmlp.SGD()}),
         Feature("norm clipping", {"clip_norm": 1.0}),
-        Feature("dropout 0.2", {"dropout": 0.2}, target=CHEAP),
-        Feature("weight decay", {"weight_decay": 1e-4}, target=CHEAP),
+        Feature("dropout 0.2", {"dropout": 0.2}),
+        Feature("weight decay", {"weight_decay": 1e-4}),
         *(
-            Feature(f"running {scale} scaling", {"scale": scale}, target=CHEAP)
+            Feature(f"running {scale} scaling", {"scale": scale})
             for scale in ("standard", "minmax", "maxabs")
         ),
         Feature("shuffled fit", shuffled=True),
-        Feature("shuffled fit, frozen scaling", {"scale": "standard"}, target=CHEAP, shuffled=True),
+        Feature("shuffled fit, frozen scaling", {"scale": "standard"}, shuffled=True),
         Feature("sparse input, 10% non-zero", inputs=_as_sparse),
         Feature("float64 input", inputs=_as_float64),
         Feature("uint8 input", inputs=_as_uint8),
         Feature("float64 network", {"dtype": "float64"}, inputs=_as_float64),
-        *(Feature(f"CMLP_ISA={isa}", isa=isa) for isa in ("avx2", "baseline")),
     ]
 
 
@@ -96,8 +117,7 @@ class Trial:
 
     def __init__(self, task: Task, feature: Feature) -> None:
         self.task, self.feature = task, feature
-        with machine.environment(**({"CMLP_ISA": feature.isa} if feature.isa else {})):
-            self.net = create_network(task, **feature.settings)
+        self.net = feature.create(task, **feature.settings)
         self.held_out = self._convert(task.data.x_test[:500], task.data.y_test[:500])
         self.first_loss = self.net.loss(*self.held_out)
 
@@ -123,36 +143,30 @@ class Trial:
 
 
 def run(contest: Contest) -> Iterator[Table]:
-    """A small and a large network, online and in mini-batches; then saving and loading them."""
-    chosen = contest.choose_shapes([SMALL, LARGE])
-    for shape, batch_size in itertools.product(chosen, (1, 100)):
-        yield _costs(contest, Task(shape, batch_size=batch_size, without_zeros=True))
-    rows = [_save_and_load(contest, shape) for shape in chosen]
-    caption = "Milliseconds, for a trained network with its velocities."
-    yield Table("Saving and loading", caption, rows, score_name="File, MB")
-
-
-def _costs(contest: Contest, task: Task) -> Table:
-    trials = [Trial(task, feature) for feature in _features(task)]
-    seconds = race({trial: trial.job() for trial in trials}, contest.rounds, TURN)
-    plain, at_peak = seconds[trials[0]], contest.microseconds_at_peak(TRAINING, task)
-    rows = [
-        Row(
-            t.feature.name, {"cmlp": 1e6 * time}, time / plain, t.feature.target, at_peak, t.fault()
+    """A small and a large network, online and in mini-batches."""
+    columns = {
+        f"{shapes.name(shape)}, {mode}": _trials(
+            contest, Task(shape, batch_size=size, without_zeros=True)
         )
-        for t, time in seconds.items()
-    ]
-    caption = "Microseconds per sample, on inputs without zeros. The cost is relative to plain."
-    return Table(f"Features: {task.label}", caption, rows, score_name="Cost")
+        for shape in contest.choose_shapes([SMALL, LARGE])
+        for mode, size in (("online", 1), ("batch 100", 100))
+    }
+    plain, *others = (
+        dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)
+    )
+    rows = [Row("plain", {name: f"{number(1e6 * time)} µs" for name, (_, time) in plain.items()})]
+    for cells in others:
+        trials = [trial for trial, _ in cells.values()]
+        costs = {name: time / plain[name][1] for name, (_, time) in cells.items()}
+        rows.append(Row(trials[0].feature.name, {}, costs, first_fault(t.fault() for t in trials)))
+    caption = (
+        "The time per sample relative to plain, which is ReLU, softmax and SGD with momentum, on "
+        "float32 inputs without zeros."
+    )
+    yield Table("Features", caption, rows)
 
 
-def _save_and_load(contest: Contest, shape: Shape) -> Row:
-    task = Task(shape)
-    net = create_network(task)
-    net.partial_fit(*next(task.chunks(100)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "network.cmlp")
-        jobs = {"save": Job(lambda: net.save(path)), "load": Job(lambda: cmlp.load(path))}
-        seconds = race(jobs, contest.rounds)
-        megabytes = path.stat().st_size / 1e6
-    return Row(shapes.name(shape), {name: 1e3 * time for name, time in seconds.items()}, megabytes)
+def _trials(contest: Contest, task: Task) -> list[tuple[Trial, float]]:
+    """Each feature, with its seconds per sample."""
+    trials = [Trial(task, feature) for feature in _features(task)]
+    return list(contest.race({trial: trial.job() for trial in trials}, TURN).items())

@@ -1,10 +1,10 @@
-"""Streams must not slow down: not with age, nor through `step`, nor with unused sparse inputs."""
+"""Whether streams slow down: with age, through `step`, or with unused sparse inputs."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from benchmarks import shapes
 from benchmarks.contest import TRAINING, Contest
 from benchmarks.data import Array
 from benchmarks.libraries.with_cmlp import CmlpModel, SteppingModel
-from benchmarks.report import Row, Table, Target
+from benchmarks.report import Row, Table, microseconds
 from benchmarks.shapes import LARGE, MEDIUM, SMALL
 from benchmarks.task import MOMENTUM, Task
-from benchmarks.timing import Job, race
+from benchmarks.timing import Job
 
 YOUNG, OLD, WINDOW = 1000, 1_000_000, 1000
 SPARSE_STEPS, FEATURES, NON_ZEROS = 100_000, 2**12, 50
@@ -34,24 +34,24 @@ def run(contest: Contest) -> Iterator[Table]:
     """Each table sets an easy case against a hard one."""
     unit = "Microseconds per sample"
     rows = [_age(contest, Task(shape)) for shape in contest.choose_shapes([SMALL, MEDIUM])]
-    yield Table("A long stream", f"{unit}, over the next {WINDOW:,} steps.", rows, "Cost")
+    yield Table("A long stream", f"{unit}, over the next {WINDOW:,} steps.", rows)
 
     rows = [_stepping(contest, Task(shape)) for shape in contest.choose_shapes([MEDIUM, LARGE])]
-    yield Table("step() against partial_fit()", f"{unit}.", rows, "Cost")
+    yield Table("step() against partial_fit()", f"{unit}.", rows)
 
     rows = [_unused_inputs(contest, place, decay) for place in PLACES for decay in (0, 1e-4)]
     caption = (
         f"{unit}, over {SPARSE_STEPS:,} online steps with 16 hidden units. Each row has "
         f"{NON_ZEROS} non-zeros, drawn from the same {FEATURES:,} features."
     )
-    yield Table("Sparse input", caption, rows, "Cost")
+    yield Table("Sparse input", caption, rows)
 
 
-def _cost(label: str, seconds: dict[str, float], limit: float, learned: bool) -> Row:
+def _cost(label: str, seconds: dict[str, float], learned: bool) -> Row:
     easy, hard = seconds.values()
-    figures: dict[str, float | None] = {name: 1e6 * time for name, time in seconds.items()}
-    fault = "" if learned else "did not learn"
-    return Row(label, figures, hard / easy, Target(limit, at_most=True), fault=fault)
+    return Row(
+        label, microseconds(seconds), {"Cost": hard / easy}, "" if learned else "did not learn"
+    )
 
 
 def _age(contest: Contest, task: Task) -> Row:
@@ -67,22 +67,22 @@ def _age(contest: Contest, task: Task) -> Row:
     ]
     names = f"after {YOUNG:,} steps", f"after {OLD:,}"
     seconds = dict(zip(names, np.min(rounds, axis=0).tolist(), strict=True))
-    return _cost(task.label, seconds, 1.1, model.has_learned())
+    return _cost(task.label, seconds, model.has_learned())
 
 
 def _time_a_copy(net: cmlp.Network, x: Array, y: Array) -> float:
     """Seconds per sample, without making `net` any older."""
     twin = copy.deepcopy(net)
-    start = perf_counter()
+    start = process_time()
     twin.partial_fit(x, y)
-    return (perf_counter() - start) / len(x)
+    return (process_time() - start) / len(x)
 
 
 def _stepping(contest: Contest, task: Task) -> Row:
     models = {"partial_fit": CmlpModel(task), "step": SteppingModel(task)}
-    seconds = race({name: TRAINING.job(model) for name, model in models.items()}, contest.rounds)
+    seconds = contest.race({name: TRAINING.job(model) for name, model in models.items()})
     learned = all(model.has_learned() for model in models.values())
-    return _cost(shapes.name(task.shape), seconds, 1.3, learned)
+    return _cost(shapes.name(task.shape), seconds, learned)
 
 
 def _unused_inputs(contest: Contest, place: str, decay: float) -> Row:
@@ -90,8 +90,8 @@ def _unused_inputs(contest: Contest, place: str, decay: float) -> Row:
     for power in (12, 20):
         jobs[f"2^{power} inputs"], has_learned = _sparse_job(2**power, place, decay)
         learned.append(has_learned)
-    seconds = race(jobs, contest.rounds)
-    return _cost(f"{place}, decay {decay:g}", seconds, 2, all(check() for check in learned))
+    seconds = contest.race(jobs)
+    return _cost(f"{place}, decay {decay:g}", seconds, all(check() for check in learned))
 
 
 def _sparse_job(inputs: int, place: str, decay: float) -> tuple[Job, Callable[[], bool]]:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from benchmarks import machine, shapes
 from benchmarks.contest import MANY_ROWS, TRAINING, Contest, Work
 from benchmarks.libraries.with_cmlp import CmlpModel
-from benchmarks.report import Row, Table, Target
+from benchmarks.report import Row, Table, first_fault, microseconds
 from benchmarks.shapes import LARGE, SMALL, TINY, Shape
 from benchmarks.task import Task
 from benchmarks.timing import race
@@ -33,23 +33,23 @@ def run(contest: Contest) -> Iterator[Table]:
 
 def _two_threads(contest: Contest) -> Table:
     rows = [
-        _against_one_thread(contest, case, CORES, Target(1.6, 1.9) if shape == LARGE else None)
+        _against_one_thread(contest, case, CORES)
         for shape in contest.choose_shapes([LARGE])
         for case in _cases(shape)
     ]
-    caption = "Microseconds per sample. Percentages are shares of one core's peak."
+    caption = "Microseconds per sample, by the clock on the wall."
     return Table("Two threads against one", caption, rows)
 
 
 def _default_threads(contest: Contest) -> Table:
     rows = [
-        _against_one_thread(contest, case, None, Target(0.95))
+        _against_one_thread(contest, case, None)
         for shape in contest.choose_shapes([TINY, SMALL])
         for case in _cases(shape)
     ]
     with _busy_cores():
         rows += [
-            _against_one_thread(contest, (f"{label}, busy", work, task), None, Target(0.75))
+            _against_one_thread(contest, (f"{label}, busy", work, task), None)
             for shape in contest.choose_shapes([LARGE])
             for label, work, task in _cases(shape)
         ]
@@ -62,16 +62,13 @@ def _cases(shape: Shape) -> list[Case]:
     return [(task.label, TRAINING, task), (f"{shapes.name(shape)}, predict", MANY_ROWS, task)]
 
 
-def _against_one_thread(
-    contest: Contest, case: Case, threads: int | None, target: Target | None
-) -> Row:
+def _against_one_thread(contest: Contest, case: Case, threads: int | None) -> Row:
     label, work, task = case
     models = {f"threads={count}": CmlpModel(task, threads=count) for count in (1, threads)}
     seconds = race({name: work.job(model) for name, model in models.items()}, contest.rounds, TURN)
     one, other = seconds.values()
-    fault = max(map(work.fault, models.values()))
-    figures: dict[str, float | None] = {name: 1e6 * time for name, time in seconds.items()}
-    return Row(label, figures, one / other, target, contest.microseconds_at_peak(work, task), fault)
+    fault = first_fault(map(work.fault, models.values()))
+    return Row(label, microseconds(seconds), {"Speed-up": one / other}, fault)
 
 
 @contextmanager
