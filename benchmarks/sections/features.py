@@ -84,6 +84,7 @@ def _features(task: Task) -> list[Feature]:
         Feature("the defaults, `steady=True`", {"steady": True}, create=default_network),
         Feature("the defaults, 10% missing", {"missing": True}, _with_gaps, create=default_network),
         Feature("the defaults, sparse input", inputs=_as_sparse, create=default_network),
+        Feature("the defaults, `replay=4`", {"replay": 4}, create=default_network),
         Feature("`steady=True`", {"steady": True}),
         Feature("PReLU as a `Layer`", create=_with_own_layers),
         *(Feature(f"{name} units", {"hidden": name}) for name in hidden),
