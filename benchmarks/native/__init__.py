@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import process_time
 
 from benchmarks.timing import Job, race
 
@@ -37,7 +38,7 @@ def measure_peak() -> float:
     multiply_add = load("peak").multiply_add
     multiply_add.restype = ctypes.c_double
     run = functools.partial(multiply_add, 1_000_000)
-    return 1 / race({"peak": Job(run, units=run())}, rounds=20)["peak"]
+    return 1 / race({"peak": Job(run, units=run())}, rounds=20, clock=process_time)["peak"]
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import itertools
 import sysconfig
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ from benchmarks.shapes import LARGE, MEDIUM, SMALL, TINY, Shape
 from benchmarks.task import MOMENTUM, Task
 from benchmarks.timing import Job
 
-WARM_UP, STEPS, RUNS = 5000, 40_000, 3
+WARM_UP, STEPS = 5000, 40_000
+FEWEST_RUNS, SECONDS = 4, 1  # The shorter the steps, the more runs it takes to drop the noise.
 SPARSE, SHORTEST, LONGEST = (2**18, 16, 2), 10, 50
 BATCHES = 500
 
@@ -57,7 +59,8 @@ def run(contest: Contest) -> Iterator[Table]:
     streams = [*map(_dense_stream, contest.choose_shapes([TINY, SMALL, MEDIUM, LARGE])), events]
     caption = (
         f"Microseconds for a step from C, with a reading of the clock, over up to {STEPS:,} steps "
-        f"that follow {WARM_UP:,}. Each step counts with its least time in {RUNS} identical runs. "
+        f"that follow {WARM_UP:,}. Each step counts with its least time in identical runs: "
+        f"{FEWEST_RUNS}, or more if they fit in {SECONDS} s. "
         f"The sparse network is {shapes.name(SPARSE)}, and its events have {SHORTEST} to {LONGEST} "
         "non-zeros."
     )
@@ -90,11 +93,14 @@ def _sparse_stream() -> Stream:
 
 
 def _spread(stream: Stream, name: str, settings: dict[str, Any]) -> Row:
-    networks = [stream.create(settings) for _ in range(RUNS)]
-    times = np.min([_time_steps(net, stream.x, stream.y) for net in networks], axis=0)[WARM_UP:]
+    runs, losses, start = [], set(), process_time()
+    while len(runs) < FEWEST_RUNS or process_time() - start < SECONDS:
+        net = stream.create(settings)
+        runs.append(_time_steps(net, stream.x, stream.y)[WARM_UP:])
+        losses.add(net.loss(stream.x[:100], stream.y[:100]))
+    times = np.min(runs, axis=0)
     median, rare, worst = np.percentile(times / 1e3, [50, 99.99, 100]).tolist()
     figures = {"Median": median, "99.99%": rare, "Worst": worst}
-    losses = {net.loss(stream.x[:100], stream.y[:100]) for net in networks}
     fault = "" if len(losses) == 1 else "the runs differed"
     return Row(f"{stream.name}, {name}", {**figures}, {"Worst / median": worst / median}, fault)
 
