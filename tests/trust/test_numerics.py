@@ -110,7 +110,6 @@ powers = st.integers(-330, 307) | st.integers(-45, 39) | st.just(0)
 @settings(max_examples=40)
 @given(st.lists(st.tuples(powers, powers, powers, st.sampled_from([1, 3]), st.booleans())))
 @example(calls=[(0, 0, 0, 1, False)] * 8 + [(0, 0, 8, 1, True), (18, 0, 0, 3, True)])
-
 def test_no_magnitude_gives_a_silent_nan(name, dtype, calls):
     net = trained((8, 20, 100, 3), dtype=dtype, **SETTINGS[name])
     is_unbounded = net.activations[-1] in ("linear", "exp")
