@@ -287,9 +287,12 @@ void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_row
                            : outlying ? rows->count + ROWS_AFTER_OUTLIER
                                       : 0;
     if (scaler->alert < least) scaler->alert = least;
+    const bool is_batch = rows->count >= FEWEST_BATCH_ROWS;
     for (size_t k = 0; k < rows->count; k++) {
-        const uint32_t phase = phase_of(net->samples + k);
-        job.how.rows = scaler->alert ? 1 : SAMPLING_PERIOD;
+        const uint32_t period = is_batch ? BATCH_SAMPLING_PERIOD : SAMPLING_PERIOD,
+                       phase = phase_of(net->samples + k, period);
+        if (phase >= SAMPLING_PERIOD && !scaler->alert) continue;
+        job.how.rows = scaler->alert ? 1 : period;
         if (scaler->alert)
             scaler->alert--, observe_row(&job, rows->first + k);
         else if (observes_slices(scaler, net->config.steady))

@@ -46,7 +46,12 @@ class Stream:
     def settings(self) -> dict[str, dict[str, Any]]:
         """The ways of training that are timed."""
         momentum = {"optimizer": cmlp.SGD(self.rate, MOMENTUM)}
-        return {"defaults": {}, "`steady=True`": {"steady": True}, "momentum": momentum}
+        return {
+            "defaults": {},
+            "`steady=True`": {"steady": True},
+            "`steady=True, scale=None`": {"steady": True, "scale": None},
+            "momentum": momentum,
+        }
 
     def create(self, settings: dict[str, Any]) -> cmlp.Network:
         output = "softmax" if self.shape[-1] > 1 else "linear"

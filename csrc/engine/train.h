@@ -95,9 +95,10 @@ OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) 
 /* Most single samples are of no interest to a stepwise scaler. */
 INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
     const worker_scratch *w = t->step.run.chunk.worker;
-    return t->learner_count && (early || rows > 1 || w->outlying_input || w->outlying_target ||
-                                t->observes_slices || phase_of(t->net->samples) == 0 ||
-                                t->learners[0]->alert || t->learners[t->learner_count - 1]->alert);
+    return t->learner_count &&
+           (early || rows > 1 || w->outlying_input || w->outlying_target || t->observes_slices ||
+            phase_of(t->net->samples, SAMPLING_PERIOD) == 0 || t->learners[0]->alert ||
+            t->learners[t->learner_count - 1]->alert);
 }
 
 /* Scalar code is built for size, and keeps one copy of a sample's step. */

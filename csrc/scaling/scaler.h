@@ -57,13 +57,15 @@ static inline bool knows_usual_size(const column_scaler *scaler) {
 
 #define ALERT_ROWS 512
 #define SAMPLING_PERIOD 32
+#define BATCH_SAMPLING_PERIOD 128 /* a batch's rows cost less, and each teaches less */
+#define FEWEST_BATCH_ROWS 16
 
 #define FEWEST_SLICED_COLUMNS 64
 
 /* A calm stepwise scaler observes the training samples whose phase is 0. Multiples of the golden
  * ratio are spread evenly, and fall in step with no cycle of the data. */
-static inline uint32_t phase_of(uint64_t sample) {
-    return (uint32_t)sample * 0x9E3779B9u / (UINT32_MAX / SAMPLING_PERIOD + 1);
+static inline uint32_t phase_of(uint64_t sample, uint32_t period) {
+    return (uint32_t)sample * 0x9E3779B9u / (UINT32_MAX / period + 1);
 }
 
 /* Or, where a whole row would make one step much longer than the rest, every sample's columns whose
