@@ -98,6 +98,12 @@ static bool would_magnify_error(const scaler_job *job, affine from, affine to) {
            net->engine->largest_weight(&last_layer(net)->parameters) > LARGEST_OUTPUT_WEIGHT;
 }
 
+/* Targets may be made from the predictions, as in Q-learning. If a wider scale widened those, it
+ * would widen the targets again. */
+static bool could_run_away(const scaler_job *job, affine from, affine to) {
+    return job->task == FOLLOWING && job->scaler->rows > 2 && to.factor <= from.factor;
+}
+
 /* Whether a change of scale is to be undone in the weights. Initial weights are drawn for scaled
  * data, so at first it is not, unless they are the user's own. Nor is it for an input that has
  * jumped, where undoing it would take huge weights: the column has most likely changed its units.
@@ -107,7 +113,8 @@ static bool keeps_function(const scaler_job *job, size_t channel, affine from, a
     const column_scaler *scaler = job->scaler;
     const double count = statistics_of(scaler, channel).count;
     if (job->is_target)
-        return (scaler->keeps_function || has_learned) && !would_magnify_error(job, from, to);
+        return (scaler->keeps_function || has_learned || could_run_away(job, from, to)) &&
+               !would_magnify_error(job, from, to);
     const bool is_first_sight =
         job->task == COLLECTING ? !has_learned : count < YOUNG && *since_of(scaler, channel) <= 0;
     if (scaler->keeps_function && is_first_sight) return true;
