@@ -69,6 +69,21 @@ def test_drift(example):
     assert learning > 90
 
 
+def test_agent(example):
+    assert sorted(numbers("lasted # steps", example("agent")))[1] >= 195
+
+
+def test_bandit(example):
+    fixed, learned, ideal = numbers("#%", example("bandit"))
+    assert learned > (fixed + ideal) / 2
+
+
+def test_anomalies(example):
+    caught, false_alarms = numbers("#%", example("anomalies"))
+    assert caught > 75
+    assert false_alarms < 2
+
+
 @pytest.mark.usefixtures("fashion_mnist")
 class TestOnFashionMnist:
     def test_fashion(self, example):

@@ -46,7 +46,7 @@ def print_row(*cells: str) -> None:
 
 
 def show(loss: float) -> str:
-    return f"{loss:,.0f}" if loss >= 1000 else f"{loss:#.3g}"
+    return f"{loss:,.0f}" if loss >= 1000 else f"{loss:#.3g}".rstrip(".")
 
 
 def print_summary(table: list[Results]) -> None:

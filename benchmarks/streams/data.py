@@ -89,7 +89,7 @@ def from_folder(folder: Path) -> list[Stream]:
 
 
 # fmt: off
-# The defaults were chosen on these, and on the five of the folder that docs/online.md names.
+# The defaults were chosen on these, and on five more, which docs/online.md names.
 TUNING = (
     Stream("Phishing", True, datasets.Phishing),
     Stream("Bananas", True, datasets.Bananas),
