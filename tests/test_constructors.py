@@ -35,7 +35,7 @@ def test_any_formula(terms):
 def test_a_formula_can_be_trained_into_another():
     net, rows = cmlp.from_dnf([[1, -2], [-1, 2]], sharpness=2, seed=0), truth_table(2)
     assert net.sizes == (2, 2, 1)
-    net.fit(rows, [0, 1, 1, 1])
+    net.fit(rows, [0, 1, 1, 1], epochs=2000)
     assert net.predict(rows)[:, 0].round().tolist() == [0, 1, 1, 1]
 
 

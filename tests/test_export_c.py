@@ -28,7 +28,7 @@ def exported(net, folder):
 
     def predict(rows):
         rows = np.array(rows, snapshot.input_dtype)
-        results = np.full((len(rows), *snapshot.stages[-1].outputs), np.nan, snapshot.dtype)
+        results = np.full((len(rows), *snapshot.stages[-1].outputs), np.nan, snapshot.output_dtype)
         for x, y in zip(rows, results, strict=True):
             library.model_predict(x.ctypes, y.ctypes)
         return results
@@ -124,6 +124,13 @@ def test_timestamps_keep_their_digits(tmp_path):
     predict = exported(Snapshot(net.dtype, take_snapshot(net).stages, scaling), tmp_path)
     assert predict([[start + 1], [start - 3]]).tolist() == [[0.5], [-1.5]]
     assert "model_predict(const double *x, float *y);" in (tmp_path / "model.h").read_text()
+
+
+def test_predicted_timestamps_keep_their_digits(tmp_path):
+    net = cmlp.Network([4, 1], seed=0)
+    net.fit(X, 1_700_000_000 + 10 * X[:, 0])
+    np.testing.assert_allclose(exported(net, tmp_path)(X), net.predict(X), rtol=0, atol=0.01)
+    assert "model_predict(const float *x, double *y);" in (tmp_path / "model.h").read_text()
 
 
 def test_ordinary_columns_stay_float(tmp_path):

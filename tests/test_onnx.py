@@ -111,6 +111,13 @@ def test_timestamps_keep_their_digits(path):
     assert (y.tolist(), y.dtype) == ([[0.5], [-1.5]], np.float32)
 
 
+def test_predicted_timestamps_keep_their_digits(path):
+    net, x = cmlp.Network([1, 1], seed=0), np.linspace(-2, 2, 40, dtype="float32")[:, None]
+    net.fit(x, 1_700_000_000 + 10 * x.astype(float))
+    net.export_onnx(path)
+    assert_allclose(run(path, x), net.predict(x), rtol=0, atol=0.01)
+
+
 def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
     def fsync(descriptor):
         raise OSError(28, "No space left")

@@ -38,7 +38,7 @@ HEADER = """\
 #define {macro}_OUTPUTS {outputs}
 
 typedef {input} {name}_input;
-typedef {real} {name}_output;
+typedef {output} {name}_output;
 
 #ifdef __cplusplus
 extern "C" {{
@@ -46,7 +46,7 @@ extern "C" {{
 
 /* Reads x[{inputs}] and writes y[{outputs}], which may overlap.
  * It keeps no state, and uses about {stack} bytes of stack. */
-void {name}_predict(const {input} *x, {real} *y);
+void {name}_predict(const {input} *x, {output} *y);
 
 #ifdef __cplusplus
 }}
@@ -140,6 +140,7 @@ class _Source:
     def __init__(self, snapshot: Snapshot, name: str) -> None:
         self.snapshot, self.name = snapshot, name
         self.real, self.input = C_TYPES[snapshot.dtype.name], C_TYPES[snapshot.input_dtype.name]
+        self.output = C_TYPES[snapshot.output_dtype.name]
         self.single = self.real == "float"
         shapes = snapshot.stages[0].inputs, *(stage.outputs for stage in snapshot.stages)
         self.sizes = [math.prod(shape) for shape in shapes]
@@ -160,7 +161,7 @@ class _Source:
             name=self.name,
             macro=self.name.upper(),
             input=self.input,
-            real=self.real,
+            output=self.output,
         )
 
     def constants(self) -> Iterator[str]:
@@ -171,7 +172,7 @@ class _Source:
         if snapshot.unknown is not None:
             yield self.array("unknown", snapshot.unknown, dtype)
         if scaling := snapshot.target_scaling:
-            yield self.array("output_shift", scaling.shift, dtype)
+            yield self.array("output_shift", scaling.shift, snapshot.output_dtype)
             yield self.array("output_factor", scaling.factor, dtype)
         for layer, stage in enumerate(snapshot.stages, 1):
             if stage.weights is not None and stage.biases is not None:
@@ -204,9 +205,10 @@ class _Source:
         name, depth = self.name, len(self.snapshot.stages)
         output = f"z{depth}[j]"
         if self.snapshot.target_scaling:
-            output += f" / {name}_output_factor[j] + {name}_output_shift[j]"
+            widened = "" if self.output == self.real else f"({self.output})"
+            output = f"{widened}({output} / {name}_output_factor[j]) + {name}_output_shift[j]"
         return (
-            f"void {name}_predict(const {self.input} *x, {self.real} *y) {{\n"
+            f"void {name}_predict(const {self.input} *x, {self.output} *y) {{\n"
             + "\n".join(map(self.layer, range(1, depth + 1)))
             + f"\n    for (long j = 0; j < {self.sizes[-1]}; j++) y[j] = {output};\n}}\n"
         )

@@ -13,7 +13,7 @@ from cmlp import _core
 from cmlp._base.checks import require
 from cmlp._export.files import replace_files
 from cmlp._export.snapshot import Snapshot, Stage
-from cmlp._settings.layers import Conv, MaxPool, Pair, Pool, Shape
+from cmlp._settings.layers import Conv, MaxPool, Pair, Pool
 
 # Old enough for runtimes from 2020 on. By default, onnx asks for its newest, which few can load.
 OPSET, IR_VERSION = 13, 7
@@ -44,15 +44,17 @@ class _Graph:
         self._nodes.append(self._onnx.helper.make_node(operator, names, [name], name, **attributes))
         return name
 
-    def serialize(self, input_dtype: np.dtype[Any], inputs: Shape, outputs: Shape) -> bytes:
+    def serialize(self, snapshot: Snapshot) -> bytes:
         """The whole model, with the last node's output as "y"."""
         helper = self._onnx.helper
         self._nodes[-1].output[0] = "y"
+        x = self.element(snapshot.input_dtype), ["rows", *snapshot.stages[0].inputs]
+        y = self.element(snapshot.output_dtype), ["rows", *snapshot.stages[-1].outputs]
         graph = helper.make_graph(
             self._nodes,
             "mlp",
-            [helper.make_tensor_value_info("x", self.element(input_dtype), ["rows", *inputs])],
-            [helper.make_tensor_value_info("y", self.element(self.dtype), ["rows", *outputs])],
+            [helper.make_tensor_value_info("x", *x)],
+            [helper.make_tensor_value_info("y", *y)],
             self._constants,
         )
         model = helper.make_model(
@@ -82,8 +84,10 @@ def export_onnx(snapshot: Snapshot, path: str) -> None:
         z = ACTIVATIONS[stage.activation](g, LAYERS[stage.layer.kind](g, z, stage, index))
     if scaling := snapshot.target_scaling:
         z = g("Div", z, g.constant(scaling.factor, name="target.factor"))
-        g("Add", z, g.constant(scaling.shift, name="target.shift"))
-    replace_files({Path(path): g.serialize(input_dtype, inputs, snapshot.stages[-1].outputs)})
+        if snapshot.output_dtype != g.dtype:
+            z = g("Cast", z, to=g.element(snapshot.output_dtype))
+        g("Add", z, g.constant(scaling.shift, snapshot.output_dtype, "target.shift"))
+    replace_files({Path(path): g.serialize(snapshot)})
 
 
 # ---- Activations

@@ -46,14 +46,17 @@ class Snapshot:
     input_scaling: Scaling | None = None
     target_scaling: Scaling | None = None
     unknown: Array | None = None  # the scaled value that stands in for each input's NaN
+    has_far_targets: bool = False
 
     @property
     def input_dtype(self) -> np.dtype[Any]:
         """float64 if the network's own type would lose an input's digits, as of a timestamp."""
-        if self.input_scaling is None:
-            return self.dtype
-        distance = abs(self.input_scaling.shift.astype(float) * self.input_scaling.factor)
-        return np.dtype("float64") if distance.max() > FARTHEST_IN_FLOAT32 else self.dtype
+        return np.dtype("float64") if _is_far(self.input_scaling) else self.dtype
+
+    @property
+    def output_dtype(self) -> np.dtype[Any]:
+        """The type that `predict` returns."""
+        return np.dtype("float64") if self.has_far_targets else self.dtype
 
     def require_kinds(self, known: Container[str]) -> None:
         for stage in self.stages:
@@ -92,7 +95,14 @@ def take_snapshot(network: ReadableNetwork) -> Snapshot:
         before.repeated(columns) if before else _scaling(still.scaler),
         after or _scaling(still.target_scaler),
         _unknown(still.scaler, columns) if still.settings["missing"] else None,
+        _is_far(after),
     )
+
+
+def _is_far(scaling: Scaling | None) -> bool:
+    if scaling is None:
+        return False
+    return bool(abs(scaling.shift.astype(float) * scaling.factor).max() > FARTHEST_IN_FLOAT32)
 
 
 def _unknown(scaler: Scaler | None, columns: int) -> Array:
