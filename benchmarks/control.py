@@ -114,13 +114,13 @@ def late_episodes(kind: type, task: Any, seed: int, **settings: Any) -> float:
 
 
 def print_agents() -> None:
-    print("| Agent | CartPole | with `scale_targets=True` | Homing | with `replay=4` |")
+    print("| Agent | CartPole | with `scale_targets=True` | Homing | with Adam, unscaled |")
     print("|---|--:|--:|--:|--:|")
     columns = (
         (cartpole, {}),
         (cartpole, {"scale_targets": True}),
         (Homing, {}),
-        (Homing, {"replay": 4}),
+        (Homing, {"optimizer": cmlp.Adam(), "scale_targets": False}),
     )
     for name, kind in {"Q-learning": QLearner, "Actor-critic": ActorCritic, "DQN": DQN}.items():
         runs = [[late_episodes(kind, task, s, **how) for s in range(10)] for task, how in columns]

@@ -59,13 +59,22 @@ static bool may_centre(const scaler_job *job, size_t channel, column_statistics 
            s.count >= least_share * ((double)scaler->rows - *since_of(scaler, channel));
 }
 
+/* A column that has started afresh may only be resting, as a stuck sensor does. If its small spread
+ * were magnified, its next move would be scaled without bound. */
+static bool may_magnify(const scaler_job *job, size_t channel, column_statistics s) {
+    return job->task != FOLLOWING || job->is_target || s.count >= USUAL_WINDOW ||
+           *since_of(job->scaler, channel) < YOUNG;
+}
+
 static affine choose_scale(const scaler_job *job, size_t channel, affine present) {
     const column_statistics s = statistics_of(job->scaler, channel);
     const cmlp_type dtype = job->net->config.dtype;
     const bool is_named = job->scaler->kind != CMLP_SCALE_AUTO;
-    const double spread = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
+    const double least = may_magnify(job, channel, s) ? 0 : 1 / present.factor,
+                 seen = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
+                 spread = greater(seen, least),
                  offset = fabs(s.mean - present.shift);
-    const bool varies = spread > 1e-13 * fabs(s.mean);
+    const bool varies = seen > 1e-13 * fabs(s.mean);
     if (!varies && (job->is_target || present.shift != 0))
         return offset * present.factor <= ORDINARY_RATIO && !is_named
                    ? present
@@ -294,7 +303,7 @@ void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_row
                            : outlying ? rows->count + ROWS_AFTER_OUTLIER
                                       : 0;
     if (scaler->alert < least) scaler->alert = least;
-    const bool is_batch = rows->count >= FEWEST_BATCH_ROWS;
+    const bool is_batch = rows->count >= FEWEST_BATCH_ROWS && !job.is_target;
     for (size_t k = 0; k < rows->count; k++) {
         const uint32_t period = is_batch ? BATCH_SAMPLING_PERIOD : SAMPLING_PERIOD,
                        phase = phase_of(net->samples + k, period);

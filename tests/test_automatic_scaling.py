@@ -221,6 +221,16 @@ def test_so_is_a_target(a, b):
     assert score(X, y, rows=ROWS) > 0.9
 
 
+@pytest.mark.parametrize("start", [90, 3000])
+@pytest.mark.parametrize("length", [12, 100])
+def test_a_sensor_that_sticks_and_recovers_gives_no_wild_predictions(start, length):
+    """The inputs move by 75 spreads, so the predictions may too, but no more."""
+    x, predicted = X + 100, np.empty((ROWS, 1), "float32")
+    x[start : start + length] = 25 + 0.01 * X[:length]
+    Network([4, 32, 1], seed=0).partial_fit(x, Y, out=predicted)
+    assert abs(predicted).max() < 75 * abs(Y).max()
+
+
 @pytest.mark.parametrize("trainer", ["online", "batches"])
 def test_a_clock_column_does_no_harm(trainer):
     assert score(np.c_[X, 1.8e9 + 60 * np.arange(ROWS)], Y, trainer, ROWS) > 0.95
