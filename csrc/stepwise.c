@@ -72,8 +72,7 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
     const bool is_named = job->scaler->kind != CMLP_SCALE_AUTO;
     const double least = may_magnify(job, channel, s) ? 0 : 1 / present.factor,
                  seen = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
-                 spread = greater(seen, least),
-                 offset = fabs(s.mean - present.shift);
+                 spread = greater(seen, least), offset = fabs(s.mean - present.shift);
     const bool varies = seen > 1e-13 * fabs(s.mean);
     if (!varies && (job->is_target || present.shift != 0))
         return offset * present.factor <= ORDINARY_RATIO && !is_named

@@ -58,7 +58,8 @@ INLINE scaler_task start_task(const cmlp_network *net, const scratch *s, column_
 }
 
 /* Columns [first, first + n), whose values start at x. */
-WITHOUT_BRANCHES OUTLINE void observe_columns(scaler_task *task, size_t first, size_t n, double *restrict x) {
+WITHOUT_BRANCHES OUTLINE void observe_columns(scaler_task *task, size_t first, size_t n,
+                                              double *restrict x) {
     const size_t capacity = task->scaler->capacity;
     double *restrict statistics = task->scaler->statistics + first;
     for (size_t i = 0; task->fences && i < n; i++) {
