@@ -181,6 +181,7 @@ cmlp_status cmlp_fit_epoch(cmlp_network *net, cmlp_workspace *workspace, const c
     request call = {.targets = TARGETS, .batch_size = batch_size, .in_epoch = true};
     cmlp_status status = train(net, workspace, &epoch, &call, loss);
     if (!status) net->epochs++;
+    if (!status && !samples && net->config.missing) cmlp_mute_unknown_inputs(net);
     /* If nothing was learned, the scalers must not keep the data that failed either. */
     for (size_t i = 0; net->samples == samples && i < 2; i++)
         if (was_empty[i] && !scalers[i]->keeps_function) cmlp_empty_scaler(net, scalers[i]);

@@ -23,6 +23,7 @@ static initial_bounds bounds_for(const cmlp_network *net, const network_layer *l
     default: break;
     }
     const double level = sqrt(3 / fan_in);
+    if (layer->traits & COUNT) return (initial_bounds){0, 0}; /* exp of raw inputs would overflow */
     if (layer == last_layer(net)) return (initial_bounds){OUTPUT_SHARE * level, 0};
     const double bound = layer->traits & RECTIFIER     ? he
                          : layer->traits & PROBABILITY ? SIGMOID_GAIN * level

@@ -297,6 +297,8 @@ void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_row
                       bool outlying);
 /* Replaces the statistics by those of the rows. */
 void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows);
+/* An input that was never known has no scale, so its initial weights are set to 0. */
+void cmlp_mute_unknown_inputs(cmlp_network *net);
 
 /* units.c: change the weights beside a scaler so that, when one channel's scale goes from
  * `from` to `to`, the network computes the same. */

@@ -201,7 +201,7 @@ static cmlp_status adopt_scalers(cmlp_network *net) {
     inputs->kind =
         c->scale != CMLP_SCALE_AUTO || (automatic && foldable) ? c->scale : CMLP_SCALE_NONE;
     inputs->is_stepwise = inputs->kind == CMLP_SCALE_AUTO;
-    inputs->may_shift = !first->settings->same_padding;
+    inputs->is_padded = first->settings->same_padding;
     inputs->columns = inputs->channels = c->inputs;
     if (inputs->is_stepwise && net->layers->kind != DENSE_KIND)
         inputs->channels = net->layers->in.channels;
@@ -210,7 +210,6 @@ static cmlp_status adopt_scalers(cmlp_network *net) {
     if (c->scale_targets == CMLP_AUTO && automatic && last->traits & IDENTITY)
         targets->kind = CMLP_SCALE_AUTO;
     targets->is_stepwise = targets->kind == CMLP_SCALE_AUTO || (targets->kind && c->adaptive);
-    targets->may_shift = true;
     targets->columns = targets->channels = last->outputs;
     const bool unused = c->scale_window && !inputs->kind && !targets->kind;
     return c->scale_window == 1 || unused ? CMLP_BAD_SCALE_WINDOW : CMLP_OK;

@@ -20,7 +20,9 @@
 #define ROWS_AFTER_OUTLIER 32    /* that are all observed */
 #define LARGEST_UNDONE_GROWTH 4  /* of a column's spread */
 #define LARGEST_OUTPUT_WEIGHT 4
-#define MOST_POSITIONS 64 /* observed in one image */
+#define LEAST_RATE_TO_RELEARN 1e-6
+#define MOST_LEADING_ZEROS 8 /* that count against a stream's column */
+#define MOST_POSITIONS 64    /* observed in one image */
 #define FEWEST_REFIT_ROWS 1024
 #define MOST_REFIT_VALUES (1 << 20)
 
@@ -47,7 +49,8 @@ static bool is_within(double x, double ratio) { return x * ratio >= 1 && x <= ra
 static bool is_near_one(double x) { return is_within(x, ORDINARY_RATIO); }
 
 /* Zeros stay zeros, so that sparse rows stay sparse and kernels can skip them. A sparse row needs
- * room for the shifted columns that it leaves out. */
+ * room for the shifted columns that it leaves out. A shift changes what an image is padded with, so
+ * such a channel is centred only if it lies too far from 0 to be learned from. */
 static bool may_centre(const scaler_job *job, size_t channel, column_statistics s) {
     const column_scaler *scaler = job->scaler;
     if (job->is_target) return true;
@@ -55,7 +58,10 @@ static bool may_centre(const scaler_job *job, size_t channel, column_statistics 
                           3 * scaler->shifted_count < 2 * job->rows->capacity;
     const bool is_stream = job->task == FOLLOWING && !job->net->epochs;
     const double least_share = 1 - (is_stream ? MOST_ZEROS_IN_STREAM : MOST_ZEROS_IN_TABLE);
-    return scaler->may_shift && has_room &&
+    const bool is_far =
+        scaler->exact_shift[channel] != 0 ||
+        (s.count >= YOUNG && s.mean * s.mean > UNUSUAL_SCORE * UNUSUAL_SCORE * s.variance);
+    return (!scaler->is_padded || is_far) && has_room &&
            s.count >= least_share * ((double)scaler->rows - *since_of(scaler, channel));
 }
 
@@ -106,6 +112,16 @@ static bool would_magnify_error(const scaler_job *job, affine from, affine to) {
            net->engine->largest_weight(&last_layer(net)->parameters) > LARGEST_OUTPUT_WEIGHT;
 }
 
+/* A refit, or a new output, may bring targets far from all that the network predicts. */
+static bool would_be_wild(const scaler_job *job, size_t channel, affine from, affine to) {
+    const double rate = job->net->config.learning_rate;
+    const bool is_new = statistics_of(job->scaler, channel).count < YOUNG &&
+                        *since_of(job->scaler, channel) >= YOUNG;
+    return (job->task == COLLECTING || is_new) &&
+           (rate == CMLP_AUTOMATIC_RATE || rate >= LEAST_RATE_TO_RELEARN) &&
+           (fabs(to.shift - from.shift) + 1 / from.factor) * to.factor > FARTHEST_SCORE;
+}
+
 /* Targets may be made from the predictions, as in Q-learning. If a wider scale widened those, it
  * would widen the targets again. */
 static bool could_run_away(const scaler_job *job, affine from, affine to) {
@@ -122,7 +138,7 @@ static bool keeps_function(const scaler_job *job, size_t channel, affine from, a
     const double count = statistics_of(scaler, channel).count;
     if (job->is_target)
         return (scaler->keeps_function || has_learned || could_run_away(job, from, to)) &&
-               !would_magnify_error(job, from, to);
+               !would_magnify_error(job, from, to) && !would_be_wild(job, channel, from, to);
     const bool is_first_sight =
         job->task == COLLECTING ? !has_learned : count < YOUNG && *since_of(scaler, channel) <= 0;
     if (scaler->keeps_function && is_first_sight) return true;
@@ -164,6 +180,12 @@ static bool awaits_values(column_statistics s, double since, affine scale) {
            fabs(s.previous - scale.shift) * scale.factor <= FARTHEST_SCORE;
 }
 
+/* A column that was 0 or unknown at first, as a sensor may be, and has had values ever since. */
+static bool has_come_alive(const column_scaler *scaler, column_statistics s, double since) {
+    return s.count == YOUNG && since >= YOUNG &&
+           (double)scaler->rows - since <= YOUNG + MOST_LEADING_ZEROS;
+}
+
 /* ---- Observing ---- */
 
 /* Most columns of wide, sparse data hold only ordinary values, and then need no statistics. */
@@ -192,6 +214,8 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
         *since += job->task != MENDING; /* as if the row had not come */
         return;
     }
+    if (job->task == FOLLOWING && !job->is_target && !statistics_of(scaler, channel).count)
+        *since = greater(*since, (double)scaler->rows - 1 - MOST_LEADING_ZEROS);
     job->how.spans_zero =
         !counts_zeros && !may_centre(job, channel, statistics_of(scaler, channel));
     const column_statistics old = statistics_of(scaler, channel), now = observe(old, x, job->how);
@@ -208,8 +232,8 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
     if (job->task == MENDING || (is_due && !awaits_values(now, *since, from)))
         review(job, channel, scaler->rows > YOUNG);
     const affine to = cmlp_scale_of(job->net, scaler, channel);
-    if (job->task == FOLLOWING &&
-        (now.count < old.count || is_on_the_move(job, from, to, x, old.previous)))
+    if (job->task == FOLLOWING && (now.count < old.count || has_come_alive(scaler, now, *since) ||
+                                   is_on_the_move(job, from, to, x, old.previous)))
         scaler->alert = ALERT_ROWS;
 }
 
@@ -350,4 +374,12 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
     for (size_t c = 0; c < scaler->channels; c++)
         if (scaler->statistics[STAT_count * scaler->capacity + c]) review(&job, c, has_learned);
     scaler->alert = rows->count < ALERT_ROWS ? ALERT_ROWS - rows->count : 0;
+}
+
+void cmlp_mute_unknown_inputs(cmlp_network *net) {
+    const column_scaler *scaler = &net->input_scaler;
+    if (scaler->kind != CMLP_SCALE_AUTO || scaler->keeps_function || !scaler->rows) return;
+    for (size_t c = 0; c < scaler->channels; c++)
+        if (!statistics_of(scaler, c).count && *since_of(scaler, c) >= (double)scaler->rows)
+            cmlp_rescale_input(net, c, scaler->channels, (affine){0, 0}, (affine){0, 1});
 }

@@ -150,9 +150,12 @@ cdef class Core(Model):
         """backward($self, X, output_gradient, *, update=True)\n--\n
         Make one update from your own dLoss/dOutput, and return dLoss/dX, shaped like `X`.
 
-        Both are each row's own gradient, and the update follows their mean: for a linear output,
-        `backward(X, predict(X) - y)` is `step(X, y)`. An update from a sparse `X` returns `None`.
-        With `update=False` nothing changes, and there is no dropout.
+        Both are each row's own gradient, and the update follows their mean. An update from a sparse
+        `X` returns `None`. With `update=False` nothing changes, and there is no dropout.
+
+        For a linear output, `backward(X, predict(X) - y)` is `step(X, y)`, except that it sees no
+        targets and so cannot scale them. If outputs or inputs are far from 1 in size, start with
+        some calls of `step`.
         """
         cdef views.Samples view
         cdef const cmlp_matrix *inputs = &view.data.x

@@ -96,7 +96,11 @@ class ReadableNetwork(Core):
 
     @property
     def frozen_layers(self) -> int:
-        """How many layers, from the first, get no update at all. Settable between any two steps."""
+        """How many layers, from the first, get no update at all. Settable between any two steps.
+
+        Automatic scaling is part of the first layer, and stands still with it. To freeze that layer
+        before any training, name a `scale`.
+        """
         return int(self._describe()["frozen_layers"])
 
     @frozen_layers.setter

@@ -40,11 +40,16 @@ class Examination:
         units = _constant_loss(network, y, weights)
         if (units != 1).any():
             data = network._dataset(x, given_y, weights / units, False)
+        self._all = data
         self._data = data.select(rows) if len(rows) else None
         self._weights = weights[rows].mean(axis=1, dtype=np.float64)
         self._least = (weights[rows] / units * _least_loss(self._loss, y[rows])).sum(axis=1)
         self._limit = np.inf
         self._is_ordinary: Array | None = None
+
+    def loss(self) -> float:
+        """The mean over all the rows, with the outputs counting alike."""
+        return self._network._evaluate(self._all, False)[0]
 
     def score(self) -> float:
         """The mean loss above that of perfect outputs. Rows that were wild at first never count."""

@@ -62,7 +62,7 @@ def until_plateau(run: Run, data: Dataset) -> Reason:
     pace = CLASSIFIER_PACE if network.activations[-1] in ("softmax", "sigmoid") else 1
     updates = PLATEAU_UPDATES if exam.held_out else PLATEAU_UPDATES_WITHOUT_SPLIT
     shortest = max(PLATEAU_EPOCHS, updates / math.ceil(exam.training.rows / run.batch))
-    start, start_loss = _starting_point(network, data)
+    start, start_loss = _starting_point(network, exam)
     best = _BestEpoch(run, BEYOND_LUCK * exam.noise)
     reason: Reason = "epochs"
     for epoch in range(default_epochs(exam.training.rows, run.batch)):
@@ -80,17 +80,17 @@ def until_plateau(run: Run, data: Dataset) -> Reason:
         if run.is_called_off():
             return "callback"
     network._calm_optimizer()
-    if start and start_loss < network._evaluate(data, False)[0]:
+    if start and start_loss < exam.loss():
         network._restore(start)
         run.history.best_epoch = None
     return reason
 
 
-def _starting_point(network: ReadableNetwork, data: Dataset) -> tuple[bytes, float]:
+def _starting_point(network: ReadableNetwork, exam: Examination) -> tuple[bytes, float]:
     """A trained network's state and loss, which a run must beat."""
     if network.samples:
         with suppress(DivergenceError):
-            return network._to_bytes(), network._evaluate(data, False)[0]
+            return network._to_bytes(), exam.loss()
     return b"", math.inf
 
 

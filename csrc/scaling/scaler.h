@@ -37,7 +37,7 @@ typedef struct {
 
     /* A stepwise scaler holds still until a column is far from its statistics; see stepwise.c. */
     bool is_stepwise;
-    bool may_shift;      /* false if a convolution pads the image with zeros */
+    bool is_padded;      /* by a convolution, with scaled values of 0 */
     bool keeps_function; /* the user assigned the weights beside it, so even a jump is undone */
     uint64_t rows;       /* observed so far */
     uint64_t alert;      /* how many more rows are all observed, and not just sampled */
