@@ -2,7 +2,8 @@
  *
  * A `real` is float or double, as the network's dtype says; arrays of them are passed as void
  * pointers. The library never prints or exits. A call that fails changes nothing, except that
- * the batches trained before CMLP_DIVERGED, CMLP_OVERFLOW or CMLP_INTERRUPTED stand.
+ * the batches trained before CMLP_DIVERGED, CMLP_OVERFLOW or CMLP_INTERRUPTED stand. With replay,
+ * so do those before CMLP_OUT_OF_MEMORY.
  *
  * Any number of threads may use a `const cmlp_network *` at once, each with its own workspace.
  * A call that takes a non-const network needs it to itself.

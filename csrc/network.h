@@ -132,6 +132,7 @@ typedef struct {
     target_use targets;
     bool in_epoch;      /* the automatic scalers have seen this data as a whole */
     bool leaves_scaled; /* the predictions */
+    bool only_reserves; /* the memory for training on such data, whose values are not read */
     size_t rows;        /* of the subset, if there is one */
     size_t batch_size, depth, output;
     void *out, *row_losses, *input_gradients;

@@ -56,10 +56,27 @@ static cmlp_status make_room(cmlp_network *net, size_t place, const kept_sample 
         memory->ring = ring, memory->ring_room = room;
     }
     if (shape->values > memory->most_values) memory->most_values = shape->values;
+    memory->has_dense |= !shape->is_sparse, memory->has_sparse |= shape->is_sparse;
     const size_t widest = 2 * last_layer(net)->outputs + net->config.inputs + memory->most_values;
     TRY(make_room_in_sample(net, &memory->spare, widest));
     return make_room_in_sample(net, &memory->ring[place],
                                shape->targets + shape->weights + shape->values);
+}
+
+/* A kept sample may be longer than the fresh `row`, or of the other form, and so need more scratch
+ * memory. Each column that is shifted, by now or by the fresh step, can lengthen it further. */
+static cmlp_status reserve_for_replays(cmlp_network *net, cmlp_workspace *workspace,
+                                       const cmlp_data *row) {
+    const replay_memory *memory = &net->replay;
+    if (!memory->has_sparse) return CMLP_OK;
+    cmlp_data probe = *row;
+    request call = {workspace, &probe, TARGETS, .only_reserves = true, .rows = 1, .batch_size = 1};
+    probe.checked = true, probe.x.starts = NULL;
+    if (memory->has_dense) TRY(net->engine->train(net, &call));
+    const size_t longest = 3 * memory->most_values + net->input_scaler.shifted_count;
+    const int64_t starts[] = {0, (int64_t)longest};
+    probe.x.starts = starts, probe.x.index_type = CMLP_INT64, probe.x.stored = longest;
+    return net->engine->train(net, &call);
 }
 
 void cmlp_release_replay(cmlp_network *net) {
@@ -250,6 +267,7 @@ static cmlp_status learn_row(cmlp_network *net, request *call) {
     const kept_sample shape = shape_of(net, row);
     const size_t start = shape.is_sparse ? (size_t)sparse_index(&row->x, row->x.starts, 0) : 0;
     TRY(make_room(net, place, &shape));
+    TRY(reserve_for_replays(net, call->workspace, row));
     const bool watches = net->optimizer == ADAPTIVE_SGD;
     if (watches && !call->out) call->out = memory->spare.numbers;
     TRY(net->engine->train(net, call));

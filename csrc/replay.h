@@ -22,6 +22,7 @@ typedef struct {
 
     kept_sample spare; /* scratch: a sample, widened to the network's present size */
     size_t most_values;
+    bool has_dense, has_sparse; /* whether room was ever made for such a sample */
 } replay_memory;
 
 #ifdef CMLP_NO_REPLAY

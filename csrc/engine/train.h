@@ -187,6 +187,7 @@ OUTLINE void clear_notes(scratch *s) {
 static cmlp_status train(cmlp_network *net, request *call) {
     trainer t;
     TRY(start_training(&t, net, call));
+    if (RARELY(call->only_reserves)) return CMLP_OK;
     if (t.step.run.workers > 1)
         t.step.run.team = cmlp_start_team(&net->config.host, t.step.run.workers);
     cmlp_status status = CMLP_OK;
