@@ -12,6 +12,7 @@ enum { SMALLEST_MODEL = 28, ROWS = 3 };
 #define ALLOCATED_ANYWAY 100000
 #define MOST_BYTES (8 << 20) /* that the host hands out */
 #define MOST_WORK 100000     /* of a network that is used */
+#define MOST_REPLAY 16       /* likewise */
 #define MODERATE 1e9 /* a file can hold larger numbers than training could have made safely */
 
 static void write_seed(const char *folder, snapshot model) {
@@ -99,6 +100,10 @@ static void use(cmlp_network *net) {
     data.x = as_sparse(data.x);
     CHECK(cmlp_train(net, NULL, &data, 1, NULL, &loss) || isfinite(loss));
     cmlp_grow(net, !config->height, 1);
+    if (cmlp_get_config(net)->replay) { /* which has to widen the samples that it kept */
+        data = random_data(cmlp_get_config(net), 1, 0.5);
+        CHECK(cmlp_train(net, NULL, &data, 1, NULL, &loss) || isfinite(loss));
+    }
     if (largest < MODERATE) check_round_trip(net);
 }
 
@@ -130,7 +135,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         CHECK(books.bytes <=
               ALLOCATED_PER_BYTE * size + ALLOCATED_PER_PIXEL * pixels + ALLOCATED_ANYWAY);
         dtype = config->dtype, books.most_bytes = 0;
-        if (cmlp_get_info(net).work < MOST_WORK && config->inputs < MOST_WORK) use(net);
+        const bool is_small = cmlp_get_info(net).work < MOST_WORK && config->inputs < MOST_WORK;
+        if (is_small && config->replay <= MOST_REPLAY) use(net);
     }
     cmlp_destroy(net);
     CHECK(!books.blocks);

@@ -20,6 +20,7 @@ static cmlp_config shape_of(size_t index) {
     case LOGISTIC: return PLAIN(33, DENSE(1, "sigmoid"));
     case LARGE_PLAIN: return PLAIN(97, DENSE(65, "relu"), DENSE(97, "relu"), DENSE(2, "softmax"));
     case LARGE_SCALED: return PLAIN(97, DENSE(65, "relu"), DENSE(2, "linear"));
+    case REPLAYING:
     case DEFAULTS: return AUTOMATIC(7, DENSE(16, "relu"), DENSE(3, "linear"));
     case LARGE_DEFAULTS:
         return AUTOMATIC(161, DENSE(79, "relu"), DENSE(141, "relu"), DENSE(3, "linear"));
@@ -29,6 +30,8 @@ static cmlp_config shape_of(size_t index) {
     case IMAGES:
         return AUTOMATIC(5 * 4 * 3, CONV(5, "relu", {2, 3}), MAX_POOL(2, 2), DENSE(3, "linear"));
     case USERS_LAYER: return AUTOMATIC(6, DENSE(9, "tanh"), MIX(0), DENSE(3, "linear"));
+    case REPLAYING_ADAM: return AUTOMATIC(6, dropped, DENSE(3, "softmax"));
+    case LARGE_REPLAYING: return AUTOMATIC(97, DENSE(65, "relu"), DENSE(2, "sigmoid"));
     default: return AUTOMATIC(33, DENSE(35, "silu"), DENSE(3, "softmax"));
     }
 }
@@ -55,6 +58,9 @@ cmlp_config scenario(size_t index) {
     case IMAGES: c.height = 5, c.width = 4; break;
     case USERS_LAYER: c.optimizer = "adam"; break;
     case ROUNDED_WITH_DECAY: c.bfloat16 = dtype == CMLP_FLOAT32, c.weight_decay = 0.01; break;
+    case REPLAYING: c.replay = 3, c.replay_window = 7; break;
+    case REPLAYING_ADAM: c.optimizer = "adam", c.replay = 2, c.replay_window = 5; break;
+    case LARGE_REPLAYING: c.momentum = 0.9, c.replay = 1, c.replay_window = 4; break;
     }
     describe("scenario %zu", index);
     return c;

@@ -146,6 +146,34 @@ static void test_settings_that_only_round(size_t index) {
     if (dtype == CMLP_FLOAT32) check_trained_alike(config, rounded, ROWS, 0.05);
 }
 
+static double distance(const void *a, const void *b, size_t count) {
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) squares += pow(get(a, i) - get(b, i), 2);
+    return sqrt(squares);
+}
+
+/* Only adaptive SGD has sums to calm. However often that is done, they stay finite. */
+static void test_calming(size_t index, bool is_adaptive) {
+    cmlp_config config = scenario(index);
+    config.scale = CMLP_SCALE_NONE, config.scale_targets = false;
+    cmlp_network *net = create_trained(&config), *calmed = copy_of(net);
+    const size_t count = cmlp_get_info(net).parameters;
+    const void *before = parameters_of(net);
+    cmlp_calm_optimizer(calmed);
+    CHECK(same_reals(parameters_of(calmed), before, count));
+    CHECK(matches(calmed, snapshot_of(net)) == !is_adaptive);
+    const cmlp_data data = random_data(&config, 1, 0.4);
+    OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
+    OK(cmlp_train(calmed, NULL, &data, 1, NULL, NULL));
+    const double ratio = distance(parameters_of(calmed), before, count) /
+                         distance(parameters_of(net), before, count);
+    CHECK(is_adaptive ? ratio > 0.2 && ratio < 0.35 : ratio == 1);
+    for (int i = 0; i < 300; i++) cmlp_calm_optimizer(calmed);
+    OK(cmlp_train(calmed, NULL, &data, 1, NULL, NULL));
+    cmlp_destroy(copy_of(calmed));
+    cmlp_destroy(net), cmlp_destroy(calmed);
+}
+
 static void test_what_images_refuse(void) {
     const cmlp_config config = scenario(IMAGES);
     cmlp_network *net = create(&config);
@@ -170,5 +198,7 @@ void test_calls(void) {
     }
     test_unlike_networks();
     test_an_unknown_value_is_the_mean();
+    test_calming(DEFAULTS, true), test_calming(IMAGES, true);
+    test_calming(LAGGING, false), test_calming(CLIPPED_ADAM, false);
     test_what_images_refuse();
 }

@@ -7,7 +7,9 @@ enum { ROWS = 9, CALLS = 18 };
 static cmlp_status live(cmlp_network *net, size_t index) {
     const cmlp_config *config = cmlp_get_config(net);
     reseed(index);
-    cmlp_data data = random_data(config, index == 6 ? 260 : ROWS, 0.5);
+    /* With replay each online step allocates for itself, and those before a failure stand. */
+    const bool is_one_step = config->replay && (index == 2 || index == 7);
+    cmlp_data data = random_data(config, is_one_step ? 1 : index == 6 ? 260 : ROWS, 0.5);
     void *out = reals(ROWS * (config->inputs + outputs_of(config)));
     if (index == 7 && takes_sparse(config)) data.x = as_sparse(data.x);
     switch (index) {

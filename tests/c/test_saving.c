@@ -57,13 +57,13 @@ static void test_unknown_sections(void) {
 }
 
 /* Wherever the flaw lies, although the checksum is valid and the model is read in place. */
-static void test_a_refused_model_restores_nothing(void) {
-    const cmlp_config config = scenario(DEFAULTS);
+static void test_a_refused_model_restores_nothing(size_t index) {
+    const cmlp_config config = scenario(index);
     cmlp_network *net = create(&config), *trained = create_trained(&config);
     const snapshot before = snapshot_of(net);
     size_t refusals = 0;
     for (size_t at = 24; at + 12 < cmlp_saved_size(trained); at += 8) {
-        describe("a flaw at byte %zu", at);
+        describe("scenario %zu, a flaw at byte %zu", index, at);
         const snapshot flawed = snapshot_of(trained);
         memset(flawed.bytes + at, 0xFF, 8);
         reseal(flawed);
@@ -109,11 +109,11 @@ static void test_claiming_a_huge_size(void) {
 }
 
 /* Through a file, with each allocation failing in turn. */
-static void test_files(void) {
+static void test_files(size_t index) {
     char path[] = "/tmp/cmlp-test-XXXXXX";
     CHECK(close(mkstemp(path)) == 0);
     ledger books = {0};
-    cmlp_config config = scenario(STANDARDISED);
+    cmlp_config config = scenario(index);
     config.host = test_host(&books);
     cmlp_network *net = create_trained(&config), *loaded;
     const size_t blocks = books.blocks;
@@ -185,9 +185,10 @@ static void test_fixtures(void) {
 void test_saving(void) {
     for (size_t index = 0; index < SCENARIOS; index++) test_restoring_another_model(index);
     test_unknown_sections();
-    test_a_refused_model_restores_nothing();
+    test_a_refused_model_restores_nothing(DEFAULTS);
+    test_a_refused_model_restores_nothing(REPLAYING);
     test_damage();
     test_claiming_a_huge_size();
-    test_files();
+    test_files(STANDARDISED), test_files(REPLAYING);
     test_fixtures();
 }
