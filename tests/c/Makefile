@@ -45,7 +45,7 @@ long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
 
 %/test_saving.o %/fuzz_load.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
 # The fuzzer follows the code that decides on a file's fields. Following the rest is slow.
-PARSER := format format_v1 sections settings shapes storage scaler
+PARSER := format format_v1 sections settings shapes storage scaler replay
 $(PARSER:%=$(BUILD)/asan-clang/csrc/%.o): DEFINES = -fsanitize=fuzzer-no-link
 
 define build_rules
