@@ -59,7 +59,8 @@ static void check_step_of_copies(const cmlp_data *data, snapshot before, snapsho
         const cmlp_host host = test_host(&books);
         cmlp_network *copy;
         OK(cmlp_load_bytes(before.bytes, before.size, &host, &copy, NULL));
-        books.calls = 0, books.failing_call = failing;
+        books.calls = 0;
+        books.failing_call = failing;
         const cmlp_status status = cmlp_train(copy, NULL, data, 1, NULL, NULL);
         reached = books.calls >= failing;
         EXPECT(reached ? CMLP_OUT_OF_MEMORY : CMLP_OK, status);
@@ -115,7 +116,8 @@ static void test_lacking_memory_midway(bool sparse) {
         describe("replay, sparse %d, allocation %zu", sparse, failing);
         books.failing_call = 0;
         cmlp_network *net = create(&config);
-        books.calls = 0, books.failing_call = failing;
+        books.calls = 0;
+        books.failing_call = failing;
         const cmlp_status status = cmlp_train(net, NULL, &data, 1, NULL, NULL);
         EXPECT(books.calls >= failing ? CMLP_OUT_OF_MEMORY : CMLP_OK, status);
         done = (size_t)cmlp_get_info(net).samples;
