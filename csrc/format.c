@@ -50,7 +50,9 @@ static void write_sections(stream *s, const cmlp_network *net) {
 
 size_t cmlp_saved_size(const cmlp_network *net) {
     stream count = {.mode = COUNTING, .at = HEADER_BYTES + CHECKSUM_BYTES};
+    uint64_t mode = start_flushing(); /* as in saving, where it decides what counts as 0 */
     write_sections(&count, net);
+    set_float_mode(mode);
     return (size_t)count.at;
 }
 

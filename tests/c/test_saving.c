@@ -108,6 +108,21 @@ static void test_claiming_a_huge_size(void) {
     cmlp_destroy(net);
 }
 
+/* Saving takes such a count for 0 and leaves its channel out, so the size must do so too. */
+static void test_a_subnormal_count(void) {
+    const cmlp_config config = scenario(LOGISTIC);
+    cmlp_network *net = create_trained(&config);
+    const snapshot saved = snapshot_of(net);
+    const size_t first_channels_statistics = 96;
+    const double statistics[9] = {0x1p-1060};
+    unsigned char *scalers = memmem(saved.bytes, saved.size, "SCALERS ", 8);
+    memcpy(scalers + first_channels_statistics, statistics, sizeof statistics);
+    reseal(saved);
+    OK(cmlp_restore(net, saved.bytes, saved.size));
+    OK(try_loading(snapshot_of(net), NULL));
+    cmlp_destroy(net);
+}
+
 /* Through a file, with each allocation failing in turn. */
 static void test_files(size_t index) {
     char path[] = "/tmp/cmlp-test-XXXXXX";
@@ -189,6 +204,7 @@ void test_saving(void) {
     test_a_refused_model_restores_nothing(REPLAYING);
     test_damage();
     test_claiming_a_huge_size();
+    test_a_subnormal_count();
     test_files(STANDARDISED), test_files(REPLAYING);
     test_fixtures();
 }
