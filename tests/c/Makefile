@@ -6,6 +6,7 @@ BUILD := $(ROOT)/build/checks
 PYTHON ?= $(abspath $(ROOT))/.venv/bin/python
 LAUNCHER ?= # a compiler cache, such as ccache
 FUZZ_SECONDS ?= 600
+FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 STEPS ?= 100000000
 
 LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/*/*.c))
@@ -36,7 +37,7 @@ suites.tsan-clang := threads team
 .PHONY: quick long $(BUILDS) no-avx silent fuzz endurance python-asan python-no-avx latency
 .SECONDARY:
 
-quick: FUZZ_SECONDS = 10
+quick: FUZZ_LIMIT = -seed=1 -runs=100000 # so that a failure can be repeated
 quick: EMULATED_SUITES = maths saving paths
 quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
 
@@ -77,7 +78,7 @@ $(BUILD)/fuzz: $(addprefix $(BUILD)/asan-clang/,$(LIBRARY) $(SUPPORT) tests/c/fu
 
 fuzz: $(BUILD)/fuzz
 	mkdir -p $(BUILD)/corpus
-	cd $(BUILD) && ./fuzz -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20 corpus 2> fuzz.log \
+	cd $(BUILD) && ./fuzz $(FUZZ_LIMIT) -max_len=8192 -timeout=20 corpus 2> fuzz.log \
 		|| { tail -n 60 fuzz.log; false; }
 	grep -E 'DONE|^Done' $(BUILD)/fuzz.log
 
