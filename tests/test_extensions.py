@@ -492,10 +492,3 @@ def test_export_c_refuses_only_an_activation(ours, tmp_path):
     assert not (tmp_path / "m.c").exists()
     cmlp.Network([5, 3], loss=ours.loss, optimizer=ours.optimizer).export_c(tmp_path / "m.c", "m")
     assert "m_predict" in (tmp_path / "m.c").read_text()
-
-
-def test_importing_cmlp_loads_no_foreign_function_library():
-    code = "import sys, numpy; old = {*sys.modules}; import cmlp; print(*{*sys.modules} - old)"
-    loaded = set(run(sys.executable, "-c", code).split())
-    assert "cmlp._settings.extensions" in loaded
-    assert not loaded & {"ctypes", "cmlp._settings.pointers", "cffi", "_cffi_backend", "numba"}

@@ -45,6 +45,13 @@ def test_the_source_folder_alone_says_how_to_build(checkout):
     assert "not built: run `pip install .`" in run("import cmlp", checkout).stderr
 
 
+def test_importing_cmlp_loads_no_foreign_function_library(tmp_path):
+    code = "import sys, numpy; old = {*sys.modules}; import cmlp; print(*{*sys.modules} - old)"
+    loaded = set(run(code, tmp_path, PACKAGE.parent, Path(np.__file__).parents[1]).stdout.split())
+    assert "cmlp._settings.extensions" in loaded
+    assert not loaded & {"ctypes", "cmlp._settings.pointers", "cffi", "_cffi_backend", "numba"}
+
+
 def test_training_imports_no_package_but_numpy(tmp_path):
     code = (
         "import sys, numpy; before = set(sys.modules)\n"
