@@ -111,6 +111,7 @@ static void list_shift(column_scaler *scaler, size_t channel, bool is_shifted) {
 
 void cmlp_set_scale(const cmlp_network *net, column_scaler *scaler, size_t channel, affine scale) {
     const cmlp_type dtype = net->config.dtype;
+    if (fabs(scale.shift) < DBL_MIN) scale.shift = 0; /* as it is while subnormals are flushed */
     if ((scale.shift != 0) != (scaler->exact_shift[channel] != 0))
         list_shift(scaler, channel, scale.shift != 0);
     for (size_t i = channel; i < scaler->columns; i += scaler->channels) {

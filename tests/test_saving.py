@@ -185,3 +185,14 @@ def test_version_1_with_the_automatic_rate_goes_on_learning(path):
         losses.append(net.loss(x[-HELD_OUT:], y[-HELD_OUT:]))
     assert max(losses) < 1.25 * known["loss"]
     assert losses[-1] < 1.1 * known["later_losses"][-1]
+
+
+def test_a_subnormal_shift_in_a_file_counts_as_none(tmp_path):
+    """Training flushes it to 0, and so would list its column as shifted a second time."""
+    net, path = cmlp.Network([1, 1], seed=0), tmp_path / "model.cmlp"
+    net.partial_fit(1000 + np.arange(50.0)[:, None], np.zeros(50))
+    net.save(path)
+    shift = net._describe_scaler(False)["shift"].tobytes()
+    body = path.read_bytes()[:-4].replace(shift, np.float64(1e-310).tobytes(), 1)
+    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+    assert cmlp.load(path)._describe_scaler(False)["shift"] == 0
