@@ -39,6 +39,10 @@ static column_statistics statistics_of(const column_scaler *scaler, size_t chann
     return load_statistics(scaler->statistics, scaler->capacity, channel);
 }
 
+static double count_of(const column_scaler *scaler, size_t channel) {
+    return scaler->statistics[STAT_count * scaler->capacity + channel];
+}
+
 static double *since_of(const column_scaler *scaler, size_t channel) {
     return scaler->statistics + STAT_since * scaler->capacity + channel;
 }
@@ -51,9 +55,10 @@ static bool is_near_one(double x) { return is_within(x, ORDINARY_RATIO); }
 /* Zeros stay zeros, so that sparse rows stay sparse and kernels can skip them. A sparse row needs
  * room for the shifted columns that it leaves out. A shift changes what an image is padded with, so
  * such a channel is centred only if it lies too far from 0 to be learned from. */
-static bool may_centre(const scaler_job *job, size_t channel, column_statistics s) {
+static bool may_centre(const scaler_job *job, size_t channel) {
     const column_scaler *scaler = job->scaler;
     if (job->is_target) return true;
+    const column_statistics s = statistics_of(scaler, channel);
     const bool has_room = !job->rows->data->x.starts || scaler->exact_shift[channel] != 0 ||
                           3 * scaler->shifted_count < 2 * job->rows->capacity;
     const bool is_stream = job->task == FOLLOWING && !job->net->epochs;
@@ -67,8 +72,9 @@ static bool may_centre(const scaler_job *job, size_t channel, column_statistics 
 
 /* A column that has started afresh may only be resting, as a stuck sensor does. If its small spread
  * were magnified, its next move would be scaled without bound. */
-static bool may_magnify(const scaler_job *job, size_t channel, column_statistics s) {
-    return job->task != FOLLOWING || job->is_target || s.count >= USUAL_WINDOW ||
+static bool may_magnify(const scaler_job *job, size_t channel) {
+    return job->task != FOLLOWING || job->is_target ||
+           count_of(job->scaler, channel) >= USUAL_WINDOW ||
            *since_of(job->scaler, channel) < YOUNG;
 }
 
@@ -76,7 +82,7 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
     const column_statistics s = statistics_of(job->scaler, channel);
     const cmlp_type dtype = job->net->config.dtype;
     const bool is_named = job->scaler->kind != CMLP_SCALE_AUTO;
-    const double least = may_magnify(job, channel, s) ? 0 : 1 / present.factor,
+    const double least = may_magnify(job, channel) ? 0 : 1 / present.factor,
                  seen = spread_of(s, is_named ? FARTHEST_SCORE : FARTHEST_CENTRED),
                  spread = greater(seen, least), offset = fabs(s.mean - present.shift);
     const bool varies = seen > 1e-13 * fabs(s.mean);
@@ -84,7 +90,7 @@ static affine choose_scale(const scaler_job *job, size_t channel, affine present
         return offset * present.factor <= ORDINARY_RATIO && !is_named
                    ? present
                    : (affine){s.mean, present.factor};
-    if (varies && may_centre(job, channel, s)) {
+    if (varies && may_centre(job, channel)) {
         const affine standard = {s.mean, 1 / usable_spread(spread, dtype)};
         if (is_named && (job->task == COLLECTING || s.count < YOUNG)) return standard;
         const double tolerated = TOLERATED_OFFSET * spread * (present.shift != 0 ? 2 : 1);
@@ -115,8 +121,8 @@ static bool would_magnify_error(const scaler_job *job, affine from, affine to) {
 /* A refit, or a new output, may bring targets far from all that the network predicts. */
 static bool would_be_wild(const scaler_job *job, size_t channel, affine from, affine to) {
     const double rate = job->net->config.learning_rate;
-    const bool is_new = statistics_of(job->scaler, channel).count < YOUNG &&
-                        *since_of(job->scaler, channel) >= YOUNG;
+    const bool is_new =
+        count_of(job->scaler, channel) < YOUNG && *since_of(job->scaler, channel) >= YOUNG;
     return (job->task == COLLECTING || is_new) &&
            (rate == CMLP_AUTOMATIC_RATE || rate >= LEAST_RATE_TO_RELEARN) &&
            (fabs(to.shift - from.shift) + 1 / from.factor) * to.factor > FARTHEST_SCORE;
@@ -135,7 +141,7 @@ static bool could_run_away(const scaler_job *job, affine from, affine to) {
 static bool keeps_function(const scaler_job *job, size_t channel, affine from, affine to,
                            bool has_learned) {
     const column_scaler *scaler = job->scaler;
-    const double count = statistics_of(scaler, channel).count;
+    const double count = count_of(scaler, channel);
     if (job->is_target)
         return (scaler->keeps_function || has_learned || could_run_away(job, from, to)) &&
                !would_magnify_error(job, from, to) && !would_be_wild(job, channel, from, to);
@@ -181,8 +187,8 @@ static bool awaits_values(column_statistics s, double since, affine scale) {
 }
 
 /* A column that was 0 or unknown at first, as a sensor may be, and has had values ever since. */
-static bool has_come_alive(const column_scaler *scaler, column_statistics s, double since) {
-    return s.count == YOUNG && since >= YOUNG &&
+static bool has_come_alive(const column_scaler *scaler, double count, double since) {
+    return count == YOUNG && since >= YOUNG &&
            (double)scaler->rows - since <= YOUNG + MOST_LEADING_ZEROS;
 }
 
@@ -194,10 +200,10 @@ static bool is_of_no_interest(const scaler_job *job, size_t channel, double x) {
     if (job->task == MENDING) {
         const affine scale = cmlp_scale_of(job->net, scaler, channel);
         return !(fabs(x - scale.shift) * scale.factor > FARTHEST_SCORE) ||
-               scaler->statistics[STAT_count * scaler->capacity + channel] >= YOUNG;
+               count_of(scaler, channel) >= YOUNG;
     }
     return !job->is_target && is_near_one(fabs(x)) && scaler->rows > FEWEST_TO_JUDGE &&
-           scaler->statistics[STAT_count * scaler->capacity + channel] == 0 &&
+           count_of(scaler, channel) == 0 &&
            (double)scaler->rows - *since_of(scaler, channel) > FEWEST_TO_JUDGE &&
            cmlp_scale_of(job->net, scaler, channel).factor == 1;
 }
@@ -214,10 +220,9 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
         *since += job->task != MENDING; /* as if the row had not come */
         return;
     }
-    if (job->task == FOLLOWING && !job->is_target && !statistics_of(scaler, channel).count)
+    if (job->task == FOLLOWING && !job->is_target && !count_of(scaler, channel))
         *since = greater(*since, (double)scaler->rows - 1 - MOST_LEADING_ZEROS);
-    job->how.spans_zero =
-        !counts_zeros && !may_centre(job, channel, statistics_of(scaler, channel));
+    job->how.spans_zero = !counts_zeros && !may_centre(job, channel);
     const column_statistics old = statistics_of(scaler, channel), now = observe(old, x, job->how);
     if (!(now.variance <= DBL_MAX)) return;
     store_statistics(scaler->statistics, scaler->capacity, channel, now);
@@ -232,8 +237,9 @@ static void observe_value(scaler_job *job, size_t channel, double x) {
     if (job->task == MENDING || (is_due && !awaits_values(now, *since, from)))
         review(job, channel, scaler->rows > YOUNG);
     const affine to = cmlp_scale_of(job->net, scaler, channel);
-    if (job->task == FOLLOWING && (now.count < old.count || has_come_alive(scaler, now, *since) ||
-                                   is_on_the_move(job, from, to, x, old.previous)))
+    if (job->task == FOLLOWING &&
+        (now.count < old.count || has_come_alive(scaler, now.count, *since) ||
+         is_on_the_move(job, from, to, x, old.previous)))
         scaler->alert = ALERT_ROWS;
 }
 
@@ -360,7 +366,7 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
     job.task = COLLECTING, job.how.window = INFINITY, job.how.restart_age = EARLY_COUNT;
     job.how.glitch = 0;
     for (size_t c = 0; scaler->state != CMLP_EMPTY && c < scaler->channels; c++) {
-        if (statistics_of(scaler, c).count)
+        if (count_of(scaler, c))
             store_statistics(scaler->statistics, scaler->capacity, c, (column_statistics){0});
         if (*since_of(scaler, c) != 0) *since_of(scaler, c) = 0;
     }
@@ -372,7 +378,7 @@ void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_ro
     for (size_t k = 0, at = 0; k < rows->count && k < most; k++, at = (at + step) % rows->count)
         observe_row(&job, rows->first + at);
     for (size_t c = 0; c < scaler->channels; c++)
-        if (scaler->statistics[STAT_count * scaler->capacity + c]) review(&job, c, has_learned);
+        if (count_of(scaler, c)) review(&job, c, has_learned);
     scaler->alert = rows->count < ALERT_ROWS ? ALERT_ROWS - rows->count : 0;
 }
 
@@ -380,6 +386,6 @@ void cmlp_mute_unknown_inputs(cmlp_network *net) {
     const column_scaler *scaler = &net->input_scaler;
     if (scaler->kind != CMLP_SCALE_AUTO || scaler->keeps_function || !scaler->rows) return;
     for (size_t c = 0; c < scaler->channels; c++)
-        if (!statistics_of(scaler, c).count && *since_of(scaler, c) >= (double)scaler->rows)
+        if (!count_of(scaler, c) && *since_of(scaler, c) >= (double)scaler->rows)
             cmlp_rescale_input(net, c, scaler->channels, (affine){0, 0}, (affine){0, 1});
 }
