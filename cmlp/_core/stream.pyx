@@ -226,7 +226,7 @@ cdef class Stream:
         cdef bint is_dense = self.shifts_all or width <= DENSE_ENOUGH * (len(x) + count)
         cdef bint may_measure = self.may_measure()
         row = cnp.PyArray_ZEROS(1, &width, cnp.NPY_DOUBLE, False) if is_dense else {}
-        cdef array.array is_present = array.clone(INTEGERS, count, True)
+        cdef array.array is_present = array.clone(INTEGERS, count, count > 0)
         for name, value in x.items():
             if is_category(value):
                 number, column = 1, self.find(self.categories, (name, value), has_news)

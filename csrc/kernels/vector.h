@@ -366,7 +366,10 @@ INLINE void transpose(vec v[LANES]) {
 /* Bit i is set where lane i is not 0. */
 INLINE uint32_t nonzero_lanes(vec v) {
 #if VECTOR_BYTES == 64
-    return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(0), _CMP_NEQ_UQ);
+    BY_PRECISION(__mmask16, __mmask8)
+    mask = BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(0), _CMP_NEQ_UQ);
+    __asm__("" : "+k"(mask)); /* or GCC 12 may spill the mask, and read it back wider */
+    return mask;
 #elif defined(X86)
     return (uint32_t)X86(movemask)(from_bits(MASK(v != splat(0))));
 #else
