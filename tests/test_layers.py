@@ -77,6 +77,8 @@ def test_layers_are_values():
         (lambda: Conv(1, (3, 3, 3)), ValueError, r"kernel to be a number or \(height, width\)"),
         (lambda: Conv(1, 3, padding=1), TypeError, "'valid', 'same'; got 1"),
         (lambda: Conv(1, 3, stride=2, padding="same"), ValueError, "stride of 1"),
+        (lambda: Network([(1, 28, 28), Conv(4, 3), 2]), ValueError, r"write \(28, 28, 1\) and"),
+        (lambda: Network([(3, 24, 32), Conv(4, 3), MaxPool(2), 2]), ValueError, r"\(24, 32, 3\)"),
         (lambda: MaxPool((2, 0)), ValueError, "size of at least 1"),
         (lambda: Network([784, Conv(1, 3), 2]), ValueError, r"sizes\[1\], Conv.*784 flat"),
         (
@@ -97,3 +99,27 @@ def test_layers_are_values():
 def test_impossible_layers(make, kind, message):
     with pytest.raises(kind, match=message):
         make()
+
+
+def test_what_a_padded_stride_is_told_to_write_works():
+    with pytest.raises(ValueError, match="write") as refusal:
+        Conv(4, (3, 2), stride=2, padding="same")
+    pooled, strided = map(eval, str(refusal.value).partition("write ")[2].split(" or "))
+    for layers, shape in (pooled, (4, 4, 4)), ([strided], (3, 4, 4)):
+        assert Network([(8, 8), *layers, 1])._plan()[-1].inputs == shape
+
+
+@pytest.mark.parametrize(("shape", "meant"), [((3, 32, 32), "32, 32, 3"), ((1, 8, 9), "8, 9, 1")])
+def test_channels_first_sizes_that_happen_to_fit_are_pointed_out(shape, meant):
+    with pytest.warns(UserWarning, match=rf"write \({meant}\)") as caught:
+        Network([shape, Conv(4, 3, padding="same"), 2])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [((32, 32, 3), 3), ((3, 3, 64), 3), ((3, 32, 3), 3), ((8, 32, 32), 3), ((1, 128, 9), (1, 5))],
+)
+def test_channels_last_sizes_pass_in_silence(shape, kernel):
+    assert Network([shape, Conv(4, kernel), 2]).sizes[0] == shape

@@ -84,7 +84,11 @@ class Conv(BuiltIn):
             padding=choice("padding", padding, ("valid", "same")),
         )
         if self.padding == "same" and self.stride != (1, 1):
-            raise ValueError(f"expected a stride of 1 with padding='same'; got {stride}")
+            start = f"Conv({channels}, {kernel}"
+            raise ValueError(
+                f"expected a stride of 1 with padding='same'; got {stride}. To shrink the image, "
+                f"write {start}, padding='same'), MaxPool({stride}) or {start}, stride={stride})"
+            )
 
     @property
     def margins(self) -> tuple[Pair, Pair]:

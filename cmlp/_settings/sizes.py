@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -44,6 +45,10 @@ def flatten_sizes(sizes: Any) -> tuple[dict[str, Any], list[Kind]]:
         if isinstance(layer, Layer):
             fields["initial"] = layer.initial(math.prod(inputs))
             fields["parameters"] = len(fields["initial"])
+    # A strip with many channels is legitimate, so this cannot be an error.
+    spans_rows = any(fields.get("kernel", (1, 1))[0] > 1 for fields in settings["layers"])
+    if spans_rows and (advice := _if_channels_first(settings)):
+        warnings.warn(f"check sizes[0]{advice}", stacklevel=4)
     return settings, layers
 
 
@@ -72,7 +77,8 @@ def plan(settings: dict[str, Any]) -> list[Placed]:
             fault = f"expected an image, as in [(28, 28), ...]; got {inputs[0]} flat values"
             raise ValueError(f"at sizes[{position}], {layer}: {fault}")
         if (shape := next(shapes, None)) is None:
-            raise ValueError(f"at sizes[{position}], {layer} does not fit its input of {inputs}")
+            fault = f"does not fit its input of {inputs}{_if_channels_first(settings)}"
+            raise ValueError(f"at sizes[{position}], {layer} {fault}")
         outputs: Shape = shape["height"], shape["width"], shape["channels"]
         if layer.flattens or len(inputs) == 1:
             outputs = (math.prod(outputs),)
@@ -125,6 +131,17 @@ def _input_fields(first: Any) -> dict[str, int]:
         )
     shape = [_units(length) for length in first]
     return {"inputs": _units(math.prod(shape)), "height": shape[0], "width": shape[1]}
+
+
+def _if_channels_first(settings: Mapping[str, Any]) -> str:
+    """A sentence of advice, if the shape has a picture's few channels first and its sides after."""
+    first, *rest = shape = _input_shape(settings)
+    if not rest or first > 4 or min(rest) < 8:
+        return ""
+    return (
+        f". Channels come last, so {shape} has a height of {first} and {rest[1]} channels. If "
+        f"yours come first, write {(*rest, first)} and pass np.moveaxis(X, -3, -1)"
+    )
 
 
 def _input_shape(settings: Mapping[str, Any]) -> Shape:
