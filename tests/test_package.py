@@ -93,9 +93,6 @@ def test_imports_go_one_way():
         ranks = [PARTS.index(name.split(".")[1]) for name in (module, *used - {"cmlp"})]
         assert max(ranks) == ranks[0], (module, used)
         assert "cmlp" not in used or module.startswith("cmlp.sklearn"), module
-    # The solvers name the estimator that calls them, for its type alone.
-    for solver in "_descent", "_lbfgs":
-        graph[f"cmlp.sklearn.{solver}"].remove("cmlp.sklearn._base")
     TopologicalSorter(graph).prepare()  # raises on a circle
 
 

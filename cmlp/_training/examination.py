@@ -9,6 +9,7 @@ import numpy as np
 from cmlp._base.arrays import as_real_array, is_sparse
 from cmlp._core import Dataset
 from cmlp._state.readable import ReadableNetwork
+from cmlp._training.folds import hold_out
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array
@@ -83,13 +84,10 @@ def _hold_out(network: ReadableNetwork, x: Any, strata: Array) -> tuple[Array, A
     rows = len(strata)
     keeps_all = rows < FEWEST_TO_SPLIT or _is_truth_table(x, rows)
     share = 0 if keeps_all else min(0.3, 0.1 + 100 / rows)
-    counts = np.bincount(strata)
-    spared = np.where(counts * share >= 2, counts * share, 0).astype(int)
-    order = np.random.default_rng(network.seed).permutation(rows)
-    order = order[np.argsort(strata[order], kind="stable")]
-    held = np.empty(rows, bool)
-    held[order] = np.arange(rows) < np.repeat(counts.cumsum() - counts + spared, counts)
-    return held, spared[strata] == 0
+    rare = np.bincount(strata)[strata] * share < 2
+    held = np.zeros(rows, bool)
+    held[~rare] = hold_out(strata[~rare], int(share * (~rare).sum()), network.seed)
+    return held, rare
 
 
 def _strata(network: ReadableNetwork, y: Array, weights: Array) -> Array:

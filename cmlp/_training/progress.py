@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import Any
 
 from cmlp._base.checks import flag, require
-from cmlp._training.history import History
 
 QUIET_SECONDS = 1.0
 
@@ -19,27 +18,28 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    def __init__(self, wanted: bool | None, epochs: int | None) -> None:
-        self._epochs = epochs
+    """Use it within `contextlib.closing`, and call `update` after each `unit`."""
+
+    def __init__(self, wanted: bool | None, total: int | None, unit: str) -> None:
+        self._total, self._unit, self._done = total, unit, 0
         self._bar: Any = None
         self._due = time.monotonic() + QUIET_SECONDS if wanted is None else None
         if wanted is not None and flag("progress", wanted):
-            self._open(0)
+            self._open()
 
-    def _open(self, done: int) -> None:
-        self._bar = require("tqdm.auto", "progress").tqdm(
-            total=self._epochs, initial=done, unit="epoch"
-        )
+    def _open(self) -> None:
+        tqdm = require("tqdm.auto", "progress").tqdm
+        self._bar = tqdm(total=self._total, initial=self._done, unit=self._unit)
 
-    def update(self, history: History) -> None:
+    def update(self, **shown: float) -> None:
+        self._done += 1
         if self._bar is not None:
-            losses = {name: values[-1] for name, values in history._curves().items()}
-            self._bar.set_postfix(losses, refresh=False)
+            self._bar.set_postfix(shown, refresh=False)
             self._bar.update()
         elif self._due is not None and time.monotonic() > self._due:
             self._due = None
             if _is_watched() and find_spec("tqdm"):
-                self._open(len(history.loss))
+                self._open()
 
     def close(self) -> None:
         if self._bar is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from cmlp._base.checks import batch_rows, flag, number
@@ -12,6 +12,7 @@ from cmlp._state.readable import ReadableNetwork
 from cmlp._training.history import History
 from cmlp._training.progress import Progress
 from cmlp._training.schedules import PlateauDecay
+from cmlp._training.stopping import Patience, run_rounds
 
 Schedule = Callable[[int], float] | PlateauDecay
 
@@ -32,6 +33,8 @@ class Run:
             )
         self.network, self.history, self.batch = network, History(), batch_rows(batch_size)
         self._shuffle, self._callback, self._bar = flag("shuffle", shuffle), callback, bar
+        self.is_called_off = self.has_stalled = False
+        self._best: tuple[int, bytes] | None = None
         self._watched: list[float] = []
         self._has_schedule = schedule is not None
         self._multipliers = _multipliers(schedule, network.epochs, self._watched)
@@ -60,11 +63,28 @@ class Run:
             loss = network._evaluate(held_out, False)[0]
             history.validation_loss.append(loss)
         self._watched.append(loss)
-        self._bar.update(history)
+        self._bar.update(**{name: values[-1] for name, values in history._curves().items()})
         return loss
 
-    def is_called_off(self) -> bool:
-        return self._callback is not None and bool(self._callback(self.network, self.history))
+    def follow(self, losses: Iterable[float], patience: Patience | None = None) -> None:
+        """Runs the epochs behind `losses`. With `patience`, it keeps the best one's whole state."""
+
+        def keep() -> None:
+            if patience:
+                self._best = len(self.history.loss) - 1, self.network._to_bytes()
+
+        def stops(has_stalled: bool) -> bool:
+            if self._callback is not None and self._callback(self.network, self.history):
+                self.is_called_off = True
+            self.has_stalled |= has_stalled
+            return self.is_called_off or has_stalled
+
+        run_rounds(losses, patience or Patience(), keep, stops)
+
+    def go_back(self) -> None:
+        if self._best:
+            self.history.best_epoch, state = self._best
+            self.network._restore(state)
 
 
 def _has_default_rate(network: ReadableNetwork) -> bool:

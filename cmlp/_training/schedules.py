@@ -5,11 +5,13 @@ Epochs count from 0 over the network's whole life, so a schedule goes on where i
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cmlp._base.checks import integer, number
+from cmlp._training.stopping import Patience
 
 
 def _check_fraction(name: str, value: float) -> None:
@@ -67,10 +69,8 @@ class PlateauDecay:
 
     def follow(self, losses: Sequence[float]) -> Iterator[float]:
         """The multiplier for each epoch, given a list that gains that epoch's loss in between."""
-        multiplier, best, waited = 1.0, None, 0
-        while True:
-            yield multiplier
-            if best is None or losses[-1] < best - self.threshold * abs(best):
-                best, waited = losses[-1], 0
-            elif (waited := waited + 1) == self.patience:
-                multiplier, best = multiplier * self.factor, None
+        for cuts in itertools.count():
+            patience = Patience(self.patience, gain=self.threshold)
+            while not patience.has_run_out():
+                yield self.factor**cuts
+                patience.note(losses[-1])

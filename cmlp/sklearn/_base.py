@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,24 +18,21 @@ from cmlp._base.arrays import is_sparse
 from cmlp._base.checks import DivergenceError
 from cmlp._settings.config import ACTIVATIONS
 from cmlp._settings.extensions import Activation
-from cmlp.sklearn._descent import begin_records, descend, descend_once
+from cmlp.sklearn._descent import Descent
 from cmlp.sklearn._lbfgs import run_lbfgs
 from cmlp.sklearn._mapping import OUR_NAMES, build_network, draw_parameters
 from cmlp.sklearn._problem import Problem, plain_array
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array, Data
-    from cmlp._network import Network
 
 Activations = str | Activation | Sequence[str | Activation]
-RandomState = int | np.random.RandomState | None
-BatchSize = int | Literal["auto"]
 
 HIDDEN_ACTIVATIONS = {*OUR_NAMES, *ACTIVATIONS} - {"softmax", "exp"}
 RECORDS = ("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_")
 
 
-class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
+class BaseMLP(Descent):
     """A `Network` behind scikit-learn's interface.
 
     scikit-learn's validation takes far longer than one row's arithmetic. So once an estimator is
@@ -50,16 +46,6 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
         "dropout": [Interval(Real, 0, 1, closed="left"), list, tuple],
     }
 
-    batch_size: BatchSize
-    network_: Network
-    n_iter_: int
-    t_: int
-    loss_: float
-    loss_curve_: list[float]
-    best_loss_: float | None
-    validation_scores_: list[float] | None
-    best_validation_score_: float | None
-    _stalled_epochs: int
     _takes_plain_arrays = False  # fitted, and with no feature names to check
     _can_resume = False  # the network has the optimizer, and the records, that partial_fit needs
 
@@ -111,10 +97,18 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             random = check_random_state(self.random_state)
             self._prepare_network(X, random, fresh)
             if self.solver == "lbfgs":
-                run_lbfgs(self, problem)
+                self._minimise(problem)
             else:
-                descend(self, problem, random)
+                self._descend(problem, random)
         return self
+
+    def _minimise(self, problem: Problem) -> None:
+        limits = {"maxfun": self.max_fun, "maxiter": self.max_iter, "gtol": self.tol}
+        result, loss, penalty = run_lbfgs(self.network_, problem, **limits)
+        self.n_iter_ = min(result.nit, self.max_iter)
+        self.loss_ = self._reported_loss(loss, problem) + penalty
+        if self.verbose:
+            print(f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}. {result.message}")
 
     def _partial_fit(self, X: Data, y: Data, sample_weight: Data | None, classes: Data) -> Self:
         if not self._can_resume:
@@ -125,7 +119,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             targets = self._plain_targets(y, classes)
             if targets is not None and len(targets) == len(rows):
                 try:
-                    descend_once(self, self._pose(rows, targets, sample_weight), self.random_state)
+                    self._descend_once(self._pose(rows, targets, sample_weight), self.random_state)
                     return self
                 except ValueError:
                     pass
@@ -139,7 +133,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             if not self._can_resume:
                 random = check_random_state(random)
                 self._prepare_network(X, random, fresh)
-            descend_once(self, problem, random)
+            self._descend_once(problem, random)
         return self
 
     def _is_stochastic(self) -> bool:
@@ -202,7 +196,7 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
             for name in RECORDS:
                 self.__dict__.pop(name, None)
         if self.solver != "lbfgs":
-            begin_records(self)
+            self._begin_records()
         self._can_resume = self.solver != "lbfgs" and not self.early_stopping
         self._takes_plain_arrays = not hasattr(self, "feature_names_in_")
 
@@ -242,14 +236,6 @@ class BaseMLP(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _plain_targets(self, y: Data, classes: Data) -> Array | None:
         """The targets, or None if y or `classes` needs scikit-learn's validation."""
-
-    @abstractmethod
-    def _validation_score(self, outputs: Array, held_out: Problem) -> float:
-        """What `score` would give."""
-
-    def _reported_loss(self, loss: float, problem: Problem) -> float:
-        """The network's mean loss, as scikit-learn would state it."""
-        return loss
 
 
 def _diverged() -> ValueError:

@@ -11,7 +11,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
-from cmlp.sklearn._base import Activations, BaseMLP, BatchSize, RandomState
+from cmlp.sklearn._base import Activations, BaseMLP
+from cmlp.sklearn._descent import BatchSize, RandomState
 from cmlp.sklearn._labels import Labels
 
 if TYPE_CHECKING:

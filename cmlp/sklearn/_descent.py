@@ -1,92 +1,193 @@
-"""The solvers "sgd" and "adam": scikit-learn's epochs, rate schedules and rules for stopping."""
+"""The solvers "sgd" and "adam": scikit-learn's epochs, rate schedules and records."""
 
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from cmlp._base.checks import DivergenceError
+from cmlp._training.stopping import Patience, run_rounds
 from cmlp.sklearn._mapping import AUTOMATIC_BATCH
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array
     from cmlp._network import Network
-    from cmlp.sklearn._base import BaseMLP, RandomState
     from cmlp.sklearn._problem import Problem
+
+RandomState = int | np.random.RandomState | None
+BatchSize = int | Literal["auto"]
 
 SMALLEST_RATE, RATE_DIVISOR = 1e-6, 5  # of the "adaptive" schedule
 
 
-def begin_records(mlp: BaseMLP) -> None:
-    """Set up the attributes that the epochs fill in. A warm start goes on from those it has."""
-    mlp.loss_curve_ = list(getattr(mlp, "loss_curve_", ()))
-    scores = getattr(mlp, "validation_scores_", None)
-    if not mlp.early_stopping:
-        mlp.validation_scores_ = mlp.best_validation_score_ = None
-        mlp.best_loss_ = min(mlp.loss_curve_, default=np.inf)
-    else:
-        mlp.validation_scores_, mlp.best_loss_ = list(scores or ()), None
-        mlp.best_validation_score_ = max([-np.inf, *mlp.validation_scores_])
+class Descent(BaseEstimator, ABC):  # type: ignore[misc]
+    """The part of an estimator that runs epochs on `network_`, and records them."""
 
+    batch_size: BatchSize
+    network_: Network
+    t_: int
+    best_loss_: float | None
+    validation_scores_: list[float] | None
+    best_validation_score_: float | None
 
-def descend(mlp: BaseMLP, problem: Problem, random: np.random.RandomState) -> None:
-    """Run epochs until the loss, or with early stopping the validation score, stalls."""
-    network, held_out = mlp.network_, None
-    if mlp.early_stopping:
-        problem, held_out = _split(mlp, problem, random)
-    epochs = _Epochs(network, problem, _batch_rows(mlp, len(problem.y)))
-    best = None if held_out is None else network.parameters
-    mlp.n_iter_ = 0
-    try:
-        while mlp.n_iter_ < mlp.max_iter:
-            penalty = epochs.penalty()
-            loss = epochs.run(random if mlp.shuffle else None)
-            _record(mlp, mlp._reported_loss(loss, problem) + penalty, len(problem.y))
-            if held_out is None:
-                _watch_loss(mlp)
-            elif _watch_score(mlp, held_out):
-                best = network.parameters
-            if _adapt_or_stop(mlp):
-                break
+    @abstractmethod
+    def _validation_score(self, outputs: Array, held_out: Problem) -> float:
+        """What `score` would give."""
+
+    def _reported_loss(self, loss: float, problem: Problem) -> float:
+        """The network's mean loss, as scikit-learn would state it."""
+        return loss
+
+    def _begin_records(self) -> None:
+        """A warm start goes on from those that it has."""
+        self.loss_curve_: list[float] = list(getattr(self, "loss_curve_", ()))
+        scores = list(getattr(self, "validation_scores_", None) or ())
+        if self.early_stopping:
+            self.validation_scores_, self.best_loss_ = scores, None
+            self.best_validation_score_ = max(scores, default=-np.inf)
         else:
-            warnings.warn(
-                f"Stochastic Optimizer: Maximum iterations ({mlp.max_iter}) reached and the "
-                "optimization hasn't converged yet.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-    except KeyboardInterrupt:
-        warnings.warn("Training interrupted by user.", stacklevel=2)
-    except DivergenceError:
-        if not mlp.validation_scores_:
-            raise
-        mlp.validation_scores_.append(np.nan)
-        network.reset_optimizer()
-        warnings.warn(
-            "Training diverged. The best epoch is kept.", ConvergenceWarning, stacklevel=2
+            self.validation_scores_ = self.best_validation_score_ = None
+            self.best_loss_ = min(self.loss_curve_, default=np.inf)
+
+    def _descend(self, problem: Problem, random: np.random.RandomState) -> None:
+        """Run epochs until the loss, or with early stopping the validation score, stalls."""
+        network, patience, held_out = self.network_, self._patience(), None
+        if self.early_stopping:
+            problem, held_out = self._split(problem, random)
+        self.n_iter_, best = 0, network.parameters
+
+        def keep() -> None:
+            nonlocal best
+            best = network.parameters if held_out else best
+
+        try:
+            losses = self._epochs(problem, held_out, random if self.shuffle else None)
+            if not run_rounds(losses, patience, keep, lambda _: self._adapt_or_stop(patience)):
+                _warn(
+                    f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the "
+                    "optimization hasn't converged yet."
+                )
+        except KeyboardInterrupt:
+            _warn("Training interrupted by user.", UserWarning)
+        except DivergenceError:
+            if not self.validation_scores_:
+                raise
+            self.validation_scores_.append(np.nan)
+            network.reset_optimizer()
+            _warn("Training diverged. The best epoch is kept.")
+        if held_out:
+            network.parameters = best
+
+    def _epochs(
+        self, problem: Problem, held_out: Problem | None, random: np.random.RandomState | None
+    ) -> Iterator[float]:
+        """Each one's loss or, with held-out rows, minus their score."""
+        epochs = _Epochs(self.network_, problem, self._batch_rows(len(problem.y)))
+        for _ in range(self.max_iter):
+            penalty = epochs.penalty()
+            self._record(epochs.run(random), problem, penalty)
+            if held_out is None or self.validation_scores_ is None:
+                yield self.loss_
+                continue
+            score = self._validation_score(self.network_.predict(held_out.X), held_out)
+            self.validation_scores_.append(score)
+            if self.verbose:
+                print(f"Validation score: {score:f}")
+            yield -score
+
+    def _descend_once(self, problem: Problem, random_state: RandomState) -> None:
+        """Its loss leaves out the penalty, which takes as long to sum as a row to learn."""
+        rows, patience = len(problem.y), self._patience()
+        if (batch := self._batch_rows(rows)) == rows:
+            loss = _step(self.network_, problem)
+        else:
+            random = check_random_state(random_state) if self.shuffle else None
+            loss = _Epochs(self.network_, problem, batch).run(random)
+        self.n_iter_ = 0
+        self._record(loss, problem)
+        patience.note(self.loss_)
+        self._adapt_or_stop(patience)
+
+    def _batch_rows(self, rows: int) -> int:
+        if self.batch_size == "auto":
+            return rows if rows < AUTOMATIC_BATCH else AUTOMATIC_BATCH
+        if self.batch_size > rows:
+            too_large = "Got `batch_size` less than 1 or larger than sample size."
+            _warn(f"{too_large} It is going to be clipped", UserWarning)
+        return min(int(self.batch_size), rows)
+
+    def _split(self, problem: Problem, random: np.random.RandomState) -> tuple[Problem, Problem]:
+        """By scikit-learn's own function, so that a `random_state` holds out the same rows."""
+        binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
+        training, held_out = train_test_split(
+            np.arange(len(problem.y)),
+            test_size=self.validation_fraction,
+            random_state=random,
+            stratify=problem.y if binary else None,
         )
-    if best is not None:
-        network.parameters = best
+        if len(held_out) < 2:
+            raise ValueError(
+                "The validation set is too small. Increase 'validation_fraction' or the size of "
+                "your dataset."
+            )
+        return problem.take(training), problem.take(held_out)
+
+    def _record(self, loss: float, problem: Problem, penalty: float = 0) -> None:
+        self.loss_ = self._reported_loss(loss, problem) + penalty
+        self.n_iter_ += 1
+        self.t_ += len(problem.y)
+        self.loss_curve_.append(self.loss_)
+        if self.verbose:
+            print(f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}")
+
+    def _patience(self) -> Patience:
+        """scikit-learn's rule, which goes on from call to call."""
+        patience = Patience(self.n_iter_no_change + 1, tolerance=self.tol)
+        patience.waited = self._stalled_epochs
+        if self.best_loss_ is not None:
+            patience.lowest = self.best_loss_
+        elif self.best_validation_score_ is not None:
+            patience.lowest = -self.best_validation_score_
+        return patience
+
+    def _adapt_or_stop(self, patience: Patience) -> bool:
+        """Record the patience, set the next epoch's rate, and say whether training is over."""
+        network, self._stalled_epochs = self.network_, patience.waited
+        if self.early_stopping:
+            self.best_validation_score_ = -patience.lowest
+        else:
+            self.best_loss_ = patience.lowest
+        schedule = self.learning_rate if self.solver == "sgd" else "constant"
+        if schedule == "invscaling":
+            network.learning_rate = self.learning_rate_init / (self.t_ + 1) ** self.power_t
+        if not patience.has_run_out():
+            return False
+        stop, action = True, "Stopping."
+        if schedule == "adaptive" and network.learning_rate <= SMALLEST_RATE:
+            action = "Learning rate too small. Stopping."
+        elif schedule == "adaptive":
+            network.learning_rate = rate = network.learning_rate / RATE_DIVISOR
+            stop, action = False, f"Setting learning rate to {rate:f}"
+            self._stalled_epochs = patience.waited = 0
+        if self.verbose:
+            watched = "Validation score" if self.early_stopping else "Training loss"
+            print(
+                f"{watched} did not improve more than tol={self.tol:f} for "
+                f"{self.n_iter_no_change} consecutive epochs. {action}"
+            )
+        return stop
 
 
-def descend_once(mlp: BaseMLP, problem: Problem, random_state: RandomState) -> None:
-    """One epoch. Its loss leaves out the penalty, which takes as long to sum as a row to learn."""
-    network, rows = mlp.network_, len(problem.y)
-    batch = _batch_rows(mlp, rows)
-    if batch == rows:
-        loss = _step(network, problem)
-    else:
-        random = check_random_state(random_state) if mlp.shuffle else None
-        loss = _Epochs(network, problem, batch).run(random)
-    mlp.n_iter_ = 0
-    _record(mlp, mlp._reported_loss(loss, problem), rows)
-    _watch_loss(mlp)
-    _adapt_or_stop(mlp)
+def _warn(message: str, kind: type[Warning] = ConvergenceWarning) -> None:
+    warnings.warn(message, kind, stacklevel=3)
 
 
 def _step(network: Network, batch: Problem) -> float:
@@ -128,88 +229,3 @@ class _Epochs:
         rows = len(self._order)
         squares = sum(float(np.vdot(weights, weights)) for weights in self._network.weights)
         return self._problem.alpha / 2 * squares * -(-rows // self._batch) / rows
-
-
-def _batch_rows(mlp: BaseMLP, rows: int) -> int:
-    if mlp.batch_size == "auto":
-        return rows if rows < AUTOMATIC_BATCH else AUTOMATIC_BATCH
-    if mlp.batch_size > rows:
-        warnings.warn(
-            "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped",
-            stacklevel=2,
-        )
-    return min(int(mlp.batch_size), rows)
-
-
-def _split(
-    mlp: BaseMLP, problem: Problem, random: np.random.RandomState
-) -> tuple[Problem, Problem]:
-    binary = mlp.out_activation_ == "logistic" and mlp.n_outputs_ == 1
-    training, held_out = train_test_split(
-        np.arange(len(problem.y)),
-        test_size=mlp.validation_fraction,
-        random_state=random,
-        stratify=problem.y if binary else None,
-    )
-    if len(held_out) < 2:
-        raise ValueError(
-            "The validation set is too small. Increase 'validation_fraction' or the size of your "
-            "dataset."
-        )
-    return problem.take(training), problem.take(held_out)
-
-
-def _record(mlp: BaseMLP, loss: float, rows: int) -> None:
-    mlp.n_iter_ += 1
-    mlp.t_ += rows
-    mlp.loss_ = loss
-    mlp.loss_curve_.append(loss)
-    if mlp.verbose:
-        print(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
-
-
-def _watch_loss(mlp: BaseMLP) -> None:
-    loss, best = mlp.loss_, mlp.best_loss_
-    assert best is not None
-    mlp._stalled_epochs = mlp._stalled_epochs + 1 if loss > best - mlp.tol else 0
-    if loss < best:
-        mlp.best_loss_ = loss
-
-
-def _watch_score(mlp: BaseMLP, held_out: Problem) -> bool:
-    """Score the held-out rows, and say whether this is the best epoch so far."""
-    scores, best = mlp.validation_scores_, mlp.best_validation_score_
-    assert scores is not None
-    assert best is not None
-    score = mlp._validation_score(mlp.network_.predict(held_out.X), held_out)
-    scores.append(score)
-    if mlp.verbose:
-        print(f"Validation score: {score:f}")
-    mlp._stalled_epochs = mlp._stalled_epochs + 1 if score < best + mlp.tol else 0
-    mlp.best_validation_score_ = max(best, score)
-    return score > best
-
-
-def _adapt_or_stop(mlp: BaseMLP) -> bool:
-    """Set the next epoch's rate, and say whether training is over."""
-    network = mlp.network_
-    schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
-    if schedule == "invscaling":
-        network.learning_rate = mlp.learning_rate_init / (mlp.t_ + 1) ** mlp.power_t
-    if mlp._stalled_epochs <= mlp.n_iter_no_change:
-        return False
-    stop, action = True, "Stopping."
-    if schedule == "adaptive":
-        rate = network.learning_rate
-        if rate <= SMALLEST_RATE:
-            action = "Learning rate too small. Stopping."
-        else:
-            network.learning_rate = rate = rate / RATE_DIVISOR
-            stop, action, mlp._stalled_epochs = False, f"Setting learning rate to {rate:f}", 0
-    if mlp.verbose:
-        watched = "Validation score" if mlp.early_stopping else "Training loss"
-        print(
-            f"{watched} did not improve more than tol={mlp.tol:f} for "
-            f"{mlp.n_iter_no_change} consecutive epochs. {action}"
-        )
-    return stop

@@ -80,16 +80,21 @@ class Labels:
         """Each row's class weight. Balanced classes have equal totals, `weights` included."""
         if self.multilabel:
             raise ValueError("expected no class_weight with multilabel y: use sample_weight")
-        if class_weight == "balanced":
-            totals = np.bincount(targets, weights)
-            table, present = np.zeros(len(totals)), totals != 0
-            table[present] = totals[present].mean() / totals[present]
-            return np.take(table, targets)
-        # A fold of a cross-validation may lack a class, so a spare key alone is no mistake.
-        known, given = self._indices.keys(), class_weight.keys()
-        if given - known and known - given:
-            raise ValueError(f"expected class_weight keys from {self._names}; got {list(given)}")
-        table = np.array([class_weight.get(name, 1) for name in self._names], np.float64)
-        if not table.min() >= 0:
-            raise ValueError(f"expected class weights of at least 0; got {class_weight}")
-        return np.take(table, targets)
+        totals = np.bincount(targets, weights, len(self._names))
+        return np.take(class_weights(class_weight, self._names, totals), targets)
+
+
+def class_weights(given: Any, classes: list[Any], totals: Array) -> Array:
+    """Each class's weight for a `class_weight`, from the total weight of its rows."""
+    if given == "balanced":
+        present = totals != 0
+        return np.where(present, totals[present].mean() / np.where(present, totals, 1), 0)
+    if not isinstance(given := {} if given is None else given, dict):
+        raise ValueError(f"expected class_weight to be 'balanced' or a dict; got {given!r}")
+    # A fold of a cross-validation may lack a class, so a spare key alone is no mistake.
+    if given.keys() - classes and classes - given.keys():
+        raise ValueError(f"expected class_weight keys from {classes}; got {list(given)}")
+    weights = np.array([given.get(label, 1) for label in classes], np.float64)
+    if not 0 <= weights.min() <= weights.max() < np.inf:
+        raise ValueError(f"expected finite class weights of at least 0; got {given}")
+    return weights

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,7 +14,6 @@ from cmlp._base.checks import DivergenceError
 if TYPE_CHECKING:
     from cmlp._base.types import Array
     from cmlp._network import Network
-    from cmlp.sklearn._base import BaseMLP
     from cmlp.sklearn._problem import Problem
 
 
@@ -53,20 +52,17 @@ class _Objective:
         return loss + self.penalty(parameters), (gradient + self._decay * parameters) * self._free
 
 
-def run_lbfgs(mlp: BaseMLP, problem: Problem) -> None:
-    objective = _Objective(mlp.network_, problem)
-    options = {"maxfun": mlp.max_fun, "maxiter": mlp.max_iter, "gtol": mlp.tol}
+def run_lbfgs(network: Network, problem: Problem, **options: float) -> tuple[Any, float, float]:
+    """Trains the network. Returns SciPy's result, the mean loss and the penalty."""
+    objective = _Objective(network, problem)
     result = minimize(objective, objective.start, method="L-BFGS-B", jac=True, options=options)
-    mlp.network_.parameters = result.x
-    mlp.network_.weight_decay = problem.alpha / len(problem.y)  # for whoever trains it further
-    mlp.n_iter_ = min(result.nit, mlp.max_iter)
-    mlp.loss_ = mlp._reported_loss(objective.loss(), problem) + objective.penalty(result.x)
-    if mlp.verbose:
-        print(f"Iteration {mlp.n_iter_}, loss = {mlp.loss_:.8f}. {result.message}")
+    network.parameters = result.x
+    network.weight_decay = problem.alpha / len(problem.y)  # for whoever trains it further
     if not result.success:
         warnings.warn(
-            f"lbfgs failed to converge after {mlp.n_iter_} iteration(s) (status={result.status}): "
+            f"lbfgs failed to converge after {result.nit} iteration(s) (status={result.status}): "
             f"{result.message}. Increase max_iter or max_fun, or scale the data.",
             ConvergenceWarning,
             stacklevel=2,
         )
+    return result, objective.loss(), objective.penalty(result.x)

@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from cmlp._base.arrays import as_real_array, is_sparse
-from cmlp.sklearn._base import Activations, BaseMLP, BatchSize, RandomState
+from cmlp.sklearn._base import Activations, BaseMLP
+from cmlp.sklearn._descent import BatchSize, RandomState
 from cmlp.sklearn._problem import Problem, plain_array
 
 if TYPE_CHECKING:
