@@ -75,11 +75,11 @@ class Problem:
 def draw(seed: int) -> Problem:
     """The problem with this number. Defaults are chosen on those below 10,000."""
     rng = np.random.default_rng(seed)
-    output, loss = _pick(rng, TASKS)
-    inputs, outputs = round(_log_uniform(rng, 1, 100)), _count_outputs(rng, output)
+    output, loss = pick(rng, TASKS)
+    inputs, outputs = round(log_uniform(rng, 1, 100)), _count_outputs(rng, output)
     fewest = max(100, ROWS_PER_INPUT * inputs, ROWS_PER_INPUT * outputs)
-    rows = round(_log_uniform(rng, fewest, 10_000))
-    width, depth = int(rng.choice([8, 16, 32, 64, 128])), _pick(rng, DEPTHS)
+    rows = round(log_uniform(rng, fewest, 10_000))
+    width, depth = int(rng.choice([8, 16, 32, 64, 128])), pick(rng, DEPTHS)
     widths = [min(width, 128 // depth) for _ in range(depth)]
 
     x = _columns(rng, rows + HELD_OUT, inputs)
@@ -91,13 +91,13 @@ def draw(seed: int) -> Problem:
     if rng.random() < 0.7:
         x = _in_other_units(rng, x)
         y = _in_other_units(rng, y) if output == "linear" else y
-    weights = rng.uniform(0.5, 1.5, rows) * _log_uniform(rng, 1e-4, 1e4)
+    weights = rng.uniform(0.5, 1.5, rows) * log_uniform(rng, 1e-4, 1e4)
     return Problem(
         sizes=[inputs, *widths, outputs],
-        hidden=_pick(rng, ACTIVATIONS),
+        hidden=pick(rng, ACTIVATIONS),
         output=output,
         loss=loss,
-        batch_size=_pick(rng, BATCH_SIZES),
+        batch_size=pick(rng, BATCH_SIZES),
         x=x[:rows],
         y=y[:rows],
         sample_weight=weights if rng.random() < 0.15 else None,
@@ -115,8 +115,8 @@ def standardised(values: Array, like: Array) -> Array:
 
 def _count_outputs(rng: np.random.Generator, output: str) -> int:
     if output == "softmax":
-        return round(_log_uniform(rng, 2, 20))
-    return 1 if rng.random() < 0.65 else round(_log_uniform(rng, 2, 40))
+        return round(log_uniform(rng, 2, 20))
+    return 1 if rng.random() < 0.65 else round(log_uniform(rng, 2, 40))
 
 
 def _columns(rng: np.random.Generator, rows: int, count: int) -> Array:
@@ -137,7 +137,7 @@ def _signal(rng: np.random.Generator, x: Array, outputs: int, curved: bool) -> A
     relevant = standardised(x, x)[:, : max(1, round(x.shape[1] * rng.uniform(0.2, 1)))]
     directions = relevant @ rng.normal(size=(relevant.shape[1], BENDS))
     directions = standardised(directions, directions)
-    bend = _pick(rng, {np.tanh: 1, np.abs: 1, np.sin: 1})
+    bend = pick(rng, {np.tanh: 1, np.abs: 1, np.sin: 1})
     bends = bend(1.5 * directions + rng.normal(size=BENDS))
     curvature = rng.uniform(0, 3) if curved else 0
     signal: Array = np.c_[directions, curvature * bends] @ rng.normal(size=(2 * BENDS, outputs))
@@ -150,12 +150,12 @@ def _targets(rng: np.random.Generator, signal: Array, output: str) -> Array:
     contrasts = signal - signal.mean(axis=1, keepdims=True)
     signal = contrasts / contrasts.std() if output == "softmax" else signal / signal.std(axis=0)
     if output == "linear":
-        return signal + _log_uniform(rng, 0.03, 1) * rng.normal(size=signal.shape)
+        return signal + log_uniform(rng, 0.03, 1) * rng.normal(size=signal.shape)
     if output == "exp":
-        means = _log_uniform(rng, 1, 3000) * np.exp(2 * np.tanh(signal / 2))
+        means = log_uniform(rng, 1, 3000) * np.exp(2 * np.tanh(signal / 2))
         return rng.poisson(means).astype(np.float64)
     rarity = rng.choice([0, 0, 1.5]) * rng.uniform(0.5, 1, outputs)
-    sharpness = _log_uniform(rng, 2.5, 20)
+    sharpness = log_uniform(rng, 2.5, 20)
     if output == "sigmoid":
         scores = sharpness * (signal - np.quantile(signal, 1 - 0.5 / 5**rarity, axis=0).diagonal())
         return (scores + rng.logistic(size=signal.shape) > 0).astype(np.float64)
@@ -168,26 +168,26 @@ def _add_outliers(rng: np.random.Generator, values: Array) -> None:
     """Moves one value in every 500 rows by 5 to 30 spreads."""
     count = 1 + len(values) // 500
     rows, columns = (rng.integers(size, size=count) for size in values.shape)
-    spreads = rng.choice([-1, 1], count) * _log_uniform(rng, 5, 30)
+    spreads = rng.choice([-1, 1], count) * log_uniform(rng, 5, 30)
     values[rows, columns] += spreads * values.std(axis=0)[columns]
 
 
 def _in_other_units(rng: np.random.Generator, values: Array) -> Array:
     """`a * column + b`. Zeros stay zeros, and a few columns become timestamps."""
     count = values.shape[1]
-    factors = 10 ** rng.uniform(*_pick(rng, {(-1, 2): 1, (-3, 5): 1, (-6, 9): 1}), count)
+    factors = 10 ** rng.uniform(*pick(rng, {(-1, 2): 1, (-3, 5): 1, (-6, 9): 1}), count)
     shifts = factors * rng.choice([0, 3, 100], count) * rng.normal(size=count)
     shifts[(factors > 1) & (rng.random(count) < 0.05)] = UNIX_TIME
     result: Array = factors * values + shifts * values.all(axis=0)
     return result
 
 
-def _pick(rng: np.random.Generator, odds: dict[Choice, int]) -> Choice:
+def pick(rng: np.random.Generator, odds: dict[Choice, int]) -> Choice:
     tickets = [choice for choice, count in odds.items() for _ in range(count)]
     return tickets[rng.integers(len(tickets))]
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
