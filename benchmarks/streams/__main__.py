@@ -1,4 +1,4 @@
-"""Test-then-train, one event at a time: cmlp against Vowpal Wabbit and River's forest."""
+"""Test-then-train, one event at a time: cmlp against Vowpal Wabbit and River's learners."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ PEERS = {
     "VW, nn": partial(peers.vowpal_wabbit, "--nn 16 --inpass"),
     "Forest": peers.adaptive_forest,
 }
+REGRESSORS = {"Bayes": peers.bayesian_linear, "Last value": peers.last_value}
+NAMES = [*OURS, *PEERS, *REGRESSORS]
 Results = dict[str, Result]
 
 
@@ -33,7 +35,7 @@ def run(stream: data.Stream, seeds: int, cache: dict[str, Sequence[float]]) -> R
         name: Result(*np.mean([measure(learner(stream, s), stream) for s in range(seeds)], axis=0))
         for name, learner in OURS.items()
     }
-    for name, learner in PEERS.items():
+    for name, learner in (PEERS if stream.classes else PEERS | REGRESSORS).items():
         key = f"{name}/{stream.name}"
         if key not in cache:
             cache[key] = measure(learner(stream, 0), stream)
@@ -50,15 +52,16 @@ def show(loss: float) -> str:
 
 
 def print_summary(table: list[Results]) -> None:
-    names = [*OURS, *PEERS]
-    best = [min(results[peer].loss for peer in PEERS) for results in table]
+    """Each learner over the streams that it can take."""
+    best = [min(r.loss for name, r in results.items() if name not in OURS) for results in table]
     ratios = [
-        [results[name].loss / b for results, b in zip(table, best, strict=True)] for name in names
+        [row[name].loss / b for row, b in zip(table, best, strict=True) if name in row]
+        for name in NAMES
     ]
     print_row("Over the best peer's: mean", "", *(f"{geometric_mean(r):.2f}" for r in ratios))
     print_row("worst", "", *(f"{max(r):.2f}" for r in ratios))
     print_row("streams below 1", "", *(str(sum(ratio < 1 for ratio in r)) for r in ratios))
-    times = (geometric_mean(results[name].microseconds for results in table) for name in names)
+    times = (geometric_mean(r[name].microseconds for r in table if name in r) for name in NAMES)
     print_row("Microseconds an event", "", *(f"{time:.3g}" for time in times))
 
 
@@ -75,13 +78,14 @@ def main() -> None:
     cache = json.loads(file.read_text()) if file and file.exists() else {}
 
     print(f"Hardware: {machine.describe()}.\n")
-    print_row("Stream", "Events", *OURS, *PEERS)
-    print_row("---", *["--:"] * (1 + len(OURS) + len(PEERS)))
+    print_row("Stream", "Events", *NAMES)
+    print_row("---", *["--:"] * (1 + len(NAMES)))
     table = []
     for stream in streams:
         table.append(run(stream, arguments.seeds, cache))
         name = stream.name if stream.classes else f"{stream.name} (RMSE)"
-        print_row(name, f"{len(stream.events):,}", *(show(r.loss) for r in table[-1].values()))
+        losses = (show(table[-1][n].loss) if n in table[-1] else "" for n in NAMES)
+        print_row(name, f"{len(stream.events):,}", *losses)
         if file:
             file.write_text(json.dumps(cache))
     print_summary(table)

@@ -6,15 +6,17 @@ alone is timed. The loop gives each event's predicted target, or the probability
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import vowpalwabbit
-from river import forest, preprocessing
+from river import forest, linear_model, preprocessing
 
 from benchmarks.streams.data import Stream
 
 Loop = Callable[[], list[float]]
+MOST_BAYES_INPUTS = 256  # as its step costs their square
 
 
 def river_loop(model: Any, stream: Stream) -> Loop:
@@ -39,6 +41,28 @@ def adaptive_forest(stream: Stream, seed: int) -> Loop:
     elif not stream.classes:
         model = preprocessing.StandardScaler() | model  # as in River's own example
     return river_loop(model, stream)
+
+
+def last_value(stream: Stream, seed: int) -> Loop:
+    return lambda: [0.0, *(y for _, y in stream.events[:-1])]
+
+
+def bayesian_linear(stream: Stream, seed: int) -> Loop:
+    """It has no bias and takes only numbers, so it gets a flag for each category and each name."""
+
+    def inputs(x: dict[Any, Any]) -> dict[Any, float]:
+        numbers = {k: float(v) for k, v in x.items() if not isinstance(v, str)}
+        flags = [(k, v if isinstance(v, str) else None) for k, v in x.items()]
+        return numbers | dict.fromkeys(flags, 1.0)
+
+    rows = [inputs(x) for x, _ in stream.events]
+    kept = dict(Counter(name for row in rows for name in row).most_common(MOST_BAYES_INPUTS))
+    events = [
+        ({name: value for name, value in row.items() if name in kept}, y)
+        for row, (_, y) in zip(rows, stream.events, strict=True)
+    ]
+    numeric = Stream(stream.name, False, lambda: events)
+    return river_loop(linear_model.BayesianLinearRegression(), numeric)
 
 
 def vowpal_wabbit(options: str, stream: Stream, seed: int) -> Loop:
