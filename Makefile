@@ -4,14 +4,20 @@ PYTHONS ?= python3.11 python3.12 python3.13
 FOLDER ?= build/c-library
 SOURCES := pyproject.toml setup.py \
 	$(shell find csrc cmlp -type f ! -name '*.pyc' ! -name '*.so')
+WHEEL := build/wheel/cmlp-*.whl
 
-.PHONY: demo test lint docs checks long-checks python-aarch64 c-library wheels bench clean
+.PHONY: demo test test-wheel lint docs checks long-checks python-aarch64 c-library wheel wheels \
+	bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
 test: .venv/installed
 	.venv/bin/pytest -n auto
+
+test-wheel: wheel
+	$(PYTHON) .ci/check_wheel.py $(WHEEL)
+	$(PYTHON) .ci/try_wheel.py $(WHEEL)
 
 lint: .venv/installed
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .ci/lint
@@ -34,6 +40,8 @@ python-aarch64: .venv/installed
 c-library:
 	python3 -I cmlp/_amalgamate.py csrc $(FOLDER)
 
+wheel: build/wheel/built
+
 wheels:
 	.ci/wheels $(PYTHONS)
 
@@ -44,9 +52,18 @@ bench: .venv-bench/installed
 .venv/installed: EXTRAS = test,lint,docs
 .venv-bench/installed: EXTRAS = bench
 
-%/installed: $(SOURCES)
+# The package is compiled once, and every environment installs that wheel.
+build/wheel/built: $(SOURCES)
+	rm -rf $(@D)
+	$(PYTHON) -m venv $(@D)/venv
+	$(@D)/venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir $(@D) .
+	touch $@
+
+# pip would keep an older build that has the same version.
+%/installed: build/wheel/built
 	test -d $* || $(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet '.[$(EXTRAS)]'
+	$*/bin/python -m pip install --quiet --no-deps --force-reinstall $(WHEEL)
+	$*/bin/python -m pip install --quiet "$$(echo $(WHEEL))[$(EXTRAS)]"
 	touch $@
 
 clean:

@@ -1,4 +1,4 @@
-# Builds and tests the wheels. A tag such as v0.1.0 also publishes them, through trusted publishing.
+# Builds and tests the wheels. A tag such as v0.3.0 also publishes them, through trusted publishing.
 name: Release
 
 on:
