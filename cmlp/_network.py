@@ -287,16 +287,27 @@ class Network(ReadableNetwork):
                 self.feature_names = vars(self)["feature_names"]
                 del vars(self)["feature_names"]
 
-    def export_c(self, path: Path, name: str) -> None:
+    def export_c(self, path: Path, name: str, *, quantize: Data | None = None) -> None:
         """Write a C99 file that defines `void NAME_predict(const float *x, float *y)`.
 
         It holds the weights and scalers, and needs only `<math.h>`. A header is written beside it.
         For float64 it takes `double`, and so does `x` if a column needs that, as timestamps do.
+
+        Args:
+            path: The file to write.
+            name: The prefix of every name in it.
+            quantize: Rows that span your data, for chips without floating point. The weights
+                then have 8 bits, and `NAME_predict_int` takes and gives integers.
         """
         from cmlp._export.c import export_c
         from cmlp._export.snapshot import take_snapshot
 
-        export_c(take_snapshot(self), os.fsdecode(path), name)
+        if quantize is not None:
+            try:
+                self.predict(quantize)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"expected quantize to be rows of inputs: {error}") from None
+        export_c(take_snapshot(self), os.fsdecode(path), name, quantize)
 
     def export_onnx(self, path: Path) -> None:
         """Write an ONNX graph of `predict`, scalers included. Needs the onnx package."""

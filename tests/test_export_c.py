@@ -108,6 +108,21 @@ def test_convolutions_and_pools(name, dtype, tmp_path):
     assert_close(exported(snapshot, tmp_path)(images), reference.predict(images))
 
 
+def stack_of(folder, **options):
+    """The bytes that a network for 28 by 28 images takes on ARM, and what its header says."""
+    layers = [cmlp.Conv(8, 3), cmlp.MaxPool(2), cmlp.Conv(16, 3), cmlp.MaxPool(2)]
+    cmlp.Network([(28, 28), *layers, 10]).export_c(folder / "model.c", "model", **options)
+    run("arm-none-eabi-gcc", "-Os", "-fstack-usage", "-c", *CORTEX_M4, "model.c", cwd=folder)
+    frames = re.findall(r":([\w.]+)\t(\d+)", (folder / "model.su").read_text())
+    used = sum(int(size) for name, size in frames if name != "model_predict_int")
+    return used, int(re.search(r"(\d+) bytes of stack", (folder / "model.h").read_text())[1])
+
+
+def test_a_convolution_keeps_only_two_pooled_images(tmp_path):
+    used, stated = stack_of(tmp_path)
+    assert 4 * (13 * 13 * 8 + 5 * 5 * 16) <= used < stated + 300 < 8000
+
+
 @pytest.mark.parametrize("name", EVERYDAY)
 @pytest.mark.parametrize("scale", ["auto", "minmax"])
 def test_everyday_units_and_unknown_values(name, scale, dtype, tmp_path):
@@ -207,6 +222,9 @@ def test_a_bad_name_writes_nothing(name, tmp_path):
 
 def test_the_example(tmp_path):
     from_python = run(sys.executable, EXAMPLES / "export/train.py", cwd=tmp_path)
-    run("cc", *WARNINGS, "-I.", EXAMPLES / "export/main.c", "dew_point.c", "-lm", cwd=tmp_path)
-    assert float(run(tmp_path / "a.out")) == pytest.approx(float(from_python), abs=0.011)
+    sources = EXAMPLES / "export/main.c", "dew_point.c", "small.c"
+    run("cc", *WARNINGS, "-I.", *sources, "-lm", cwd=tmp_path)
+    exact, quantized = map(float, run(tmp_path / "a.out").split())
+    assert exact == pytest.approx(float(from_python), abs=0.011)
+    assert quantized == pytest.approx(exact, abs=0.2)
     assert float(from_python) == pytest.approx(16.69, abs=0.5)
