@@ -80,7 +80,7 @@ def library_files(pattern: str) -> list[str]:
 modules = [
     module("model", library_files("*.c"), library_files("*.h")),
     *(
-        module(name, headers=["csrc/cmlp.h", "csrc/cmlp_python.h"])
+        module(name, headers=["csrc/cmlp.h", "csrc/cmlp_python.h", "csrc/base/setting.h"])
         for name in ("calls", "config", "errors", "stream", "turns", "views")
     ),
 ]

@@ -60,7 +60,7 @@ def own_relu(folder: Path) -> Table:
 def c_against_python(folder: Path) -> Table:
     """The library built with one command, against `partial_fit` from the installed package."""
     csrc = Path(cmlp.get_include())
-    sources = [native.HERE / "cmlp_loop.c", *csrc.glob("*.c"), *csrc.glob("targets/*.c")]
+    sources = [native.HERE / "cmlp_loop.c", *csrc.glob("*/*.c")]
     library = compile_library(folder, *LIBRARY_FLAGS, "-I", csrc, *sources)
     rows = [_race_c(library, Task(shape), folder / "model") for shape in (TINY, SMALL)]
     caption = "Microseconds per sample, online. The cost is `cmlp_train` over `partial_fit`."

@@ -10,8 +10,9 @@ from cmlp._build_info import get_include, show_config, write_c_library
 from cmlp._constructors import from_dnf, from_piecewise_linear
 from cmlp._network import Network, load
 from cmlp._settings.extensions import Activation, Layer, Loss, Optimizer
-from cmlp._settings.layers import AveragePool, Conv, MaxPool
-from cmlp._settings.optimizers import SGD, Adam
+from cmlp._settings.layers import AveragePool, Conv, LayerNorm, MaxPool
+from cmlp._settings.losses import Quantile
+from cmlp._settings.optimizers import SGD, Adam, AdamW
 from cmlp._state.scaler import Scaler
 from cmlp._training.history import History
 from cmlp._training.schedules import CosineDecay, PlateauDecay, StepDecay
@@ -22,17 +23,20 @@ __all__ = [
     "SGD",
     "Activation",
     "Adam",
+    "AdamW",
     "AveragePool",
     "Conv",
     "CosineDecay",
     "DivergenceError",
     "History",
     "Layer",
+    "LayerNorm",
     "Loss",
     "MaxPool",
     "Network",
     "Optimizer",
     "PlateauDecay",
+    "Quantile",
     "Scaler",
     "StepDecay",
     "from_dnf",

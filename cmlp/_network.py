@@ -6,12 +6,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from cmlp._base.checks import flag, integer
 from cmlp._settings import config
 from cmlp._settings.extensions import Activation, Extension, Layer, Loss, Optimizer
-from cmlp._settings.optimizers import SGD, Adam
+from cmlp._settings.losses import Quantile
+from cmlp._settings.optimizers import OPTIMIZERS, SGD, BuiltInOptimizer
 from cmlp._settings.sizes import Size, check_own_layers
 from cmlp._state.flat import split
 from cmlp._state.readable import ReadableNetwork
@@ -35,15 +37,15 @@ class Network(ReadableNetwork):
     Args:
         sizes: The inputs, then the units of each layer. Two sizes make a linear or logistic model.
             It may start with an image's `(height, width)` or `(height, width, channels)`, and hold
-            `Conv`, `MaxPool`, `AveragePool` and `Layer`.
+            `Conv`, `MaxPool`, `AveragePool`, `LayerNorm` and `Layer`.
         hidden: `"relu"`, `"tanh"`, `"sigmoid"`, `"linear"`, `"leaky_relu"`, `"softplus"`,
             `"silu"` or an `Activation`; or a list, one per hidden `Conv` or dense layer.
         output: `"linear"`, `"softmax"`, `"exp"`, or anything that `hidden` takes.
-        loss: `"squared_error"`, `"cross_entropy"`, `"absolute_error"`, `"huber"`, `"poisson"` or
-            a `Loss`. By default cross-entropy for softmax and sigmoid, Poisson for exp, and
-            otherwise squared error.
-        optimizer: `SGD(...)`, `Adam(...)` or an `Optimizer`. By default `SGD()`.
-        weight_decay: Adds this times each parameter to its gradient.
+        loss: `"squared_error"`, `"cross_entropy"`, `"absolute_error"`, `"huber"`, `"poisson"`,
+            `"gamma"`, a `Quantile` or a `Loss`. By default cross-entropy for softmax and sigmoid,
+            Poisson for exp, and otherwise squared error.
+        optimizer: `SGD(...)`, `Adam(...)`, `AdamW(...)` or an `Optimizer`. By default `SGD()`.
+        weight_decay: Adds this times each parameter to its gradient, except under `AdamW`.
         decay_biases: Whether the decay covers the biases too.
         dropout: The chance that a hidden unit is removed for a training sample; or a list, as
             for `hidden`.
@@ -77,8 +79,8 @@ class Network(ReadableNetwork):
         *,
         hidden: str | Activation | Sequence[str | Activation] = "relu",
         output: str | Activation = "linear",
-        loss: str | Loss | None = None,
-        optimizer: SGD | Adam | Optimizer | None = None,
+        loss: str | Quantile | Loss | None = None,
+        optimizer: BuiltInOptimizer | Optimizer | None = None,
         weight_decay: float = 0.0,
         decay_biases: bool = True,
         dropout: float | Sequence[float] = 0.0,
@@ -319,7 +321,8 @@ class Network(ReadableNetwork):
 
 _DEFAULTS = {**(Network.__init__.__kwdefaults__ or {}), "optimizer": SGD()}
 _ASSIGNABLE = {"learning_rate", "weight_decay", "threads"}
-_FIXED_SETTINGS = {*_DEFAULTS, *config.OF_OPTIMIZERS} - _ASSIGNABLE
+_OF_OPTIMIZERS = {field.name for kind in OPTIMIZERS.values() for field in fields(kind)}
+_FIXED_SETTINGS = {*_DEFAULTS, *_OF_OPTIMIZERS} - _ASSIGNABLE
 
 
 def _rebuild(

@@ -18,7 +18,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_BAD_ACTIVATION, CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS
         CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE, CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY
         CMLP_BAD_DROPOUT, CMLP_BAD_CLIP, CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS
-        CMLP_BAD_REPLAY
+        CMLP_BAD_REPLAY, CMLP_BAD_LOSS_PARAMETERS
         CMLP_BAD_SCALE_WINDOW, CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE
         CMLP_UNLIKE_NETWORKS, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
         CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT, CMLP_X_NOT_FINITE
@@ -96,7 +96,8 @@ cdef extern from "cmlp.h" nogil:
         cmlp_init init
         cmlp_scale scale
         uint64_t scale_window, seed, replay_window
-        size_t threads, replay
+        size_t threads, replay, loss_parameter_count
+        const double *loss_parameters
         cmlp_host host
 
     ctypedef struct cmlp_info:
@@ -144,6 +145,7 @@ cdef extern from "cmlp.h" nogil:
     const char *cmlp_builtin_activation(size_t, const char **)
     const char *cmlp_builtin_loss(size_t)
     const char *cmlp_builtin_layer(size_t)
+    const char *cmlp_builtin_optimizer(size_t)
     cmlp_status cmlp_get_shapes(const cmlp_config *, cmlp_layer_shape *)
     const char *cmlp_isa()
     size_t cmlp_default_threads()
@@ -168,6 +170,7 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_set_feature_names(cmlp_network *, const char *, size_t)
     const char *cmlp_get_feature_names(const cmlp_network *, size_t *)
     cmlp_status cmlp_get_optimizer_slot(const cmlp_network *, size_t, void *)
+    const char *cmlp_get_slot_name(const cmlp_network *, size_t)
     cmlp_scaler cmlp_get_input_scaler(const cmlp_network *)
     cmlp_scaler cmlp_get_target_scaler(const cmlp_network *)
 

@@ -44,6 +44,7 @@ typedef enum cmlp_status {
     CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY, CMLP_BAD_DROPOUT, CMLP_BAD_CLIP,
     CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS, CMLP_BAD_SCALE_WINDOW,
     CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE, CMLP_UNLIKE_NETWORKS, CMLP_BAD_REPLAY,
+    CMLP_BAD_LOSS_PARAMETERS,
     /* data */
     CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE, CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT,
     CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE,
@@ -125,7 +126,7 @@ typedef struct cmlp_layer {
     size_t units; /* conv: its channels; an extension: its outputs, or 0 for its inputs' */
     const char *activation; /* see cmlp_builtin_activation, or an extension's name */
     double dropout;         /* hidden layers only */
-    const char *kind;       /* NULL or "dense", "conv", "max_pool", "average_pool", an extension */
+    const char *kind;       /* see cmlp_builtin_layer, or an extension's name; NULL: "dense" */
     size_t kernel[2];       /* conv and the pools: height, then width */
     size_t stride[2];       /* conv; 0 means 1 */
     bool same_padding;      /* conv: pads with zeros, so that the image keeps its size */
@@ -157,7 +158,7 @@ typedef struct cmlp_config {
     size_t layer_count;
     cmlp_type dtype;
     const char *loss;      /* see cmlp_builtin_loss; NULL: the one that suits the output */
-    const char *optimizer; /* "sgd", "adam" or an extension's name */
+    const char *optimizer; /* see cmlp_builtin_optimizer, or an extension's name */
     double learning_rate;  /* CMLP_AUTOMATIC_RATE: adaptive SGD's default; 0.001 for others */
     double momentum;       /* CMLP_AUTO: 0.9 for plain SGD, and else 0 */
     bool nesterov;
@@ -179,6 +180,8 @@ typedef struct cmlp_config {
     bool steady;            /* no online step does another's work: slower, but evenly so */
     size_t replay;          /* the most recent samples to learn again after an update from one */
     uint64_t replay_window; /* how many samples are kept for that; 0: 1,000 */
+    const double *loss_parameters; /* "quantile" takes q: one for all outputs, or one for each */
+    size_t loss_parameter_count;
 } cmlp_config;
 
 /* float32, adaptive SGD, automatic scaling, seed 0, and nothing else turned on. */
@@ -186,7 +189,7 @@ CMLP_API cmlp_config cmlp_default_config(size_t inputs, const cmlp_layer *layers
                                          size_t layer_count);
 
 /* A layer's outputs, and its parameters: W (units, fan_in), then b (units). An extension's are all
- * in b. */
+ * in b, and so are a layer_norm's: its gains, then its biases. */
 typedef struct cmlp_layer_shape {
     size_t height, width, channels;
     size_t units, fan_in;
@@ -200,6 +203,7 @@ CMLP_API cmlp_status cmlp_get_shapes(const cmlp_config *config, cmlp_layer_shape
 CMLP_API const char *cmlp_builtin_activation(size_t index, const char **formula);
 CMLP_API const char *cmlp_builtin_loss(size_t index);
 CMLP_API const char *cmlp_builtin_layer(size_t index);
+CMLP_API const char *cmlp_builtin_optimizer(size_t index);
 
 /* The instruction set that a network made now would use: the CPU's best, capped by the
  * environment variable CMLP_ISA. NULL if that names none. */
@@ -256,6 +260,8 @@ CMLP_API void cmlp_get_parameters_f64(const cmlp_network *network, double *flat)
 CMLP_API cmlp_status cmlp_set_parameters_f64(cmlp_network *network, const double *flat);
 /* Slot 0 is SGD's velocity; Adam's two moments are slots 0 and 1. */
 CMLP_API cmlp_status cmlp_get_optimizer_slot(const cmlp_network *network, size_t slot, void *flat);
+/* What a built-in optimizer calls that slot, or else NULL. */
+CMLP_API const char *cmlp_get_slot_name(const cmlp_network *network, size_t slot);
 
 /* Bytes that name the inputs, which are saved and never read by the library. */
 CMLP_API cmlp_status cmlp_set_feature_names(cmlp_network *network, const char *text, size_t size);

@@ -6,7 +6,7 @@ import numpy as np
 from reference import Reference
 
 import cmlp
-from cmlp import AveragePool, Conv, MaxPool
+from cmlp import AveragePool, Conv, LayerNorm, MaxPool
 from cmlp._export.snapshot import Scaling, Snapshot, Stage
 
 ARCHITECTURES = {
@@ -17,6 +17,7 @@ ARCHITECTURES = {
     "signal": [(20, 1, 2), Conv(4, (5, 1)), MaxPool((3, 1)), 3],
     "kernel beyond the image": [(2, 3), Conv(2, 5, padding="same"), 3],
 }
+EXPORTED = {**ARCHITECTURES, "layer norm": [(5, 4, 2), Conv(3, 2), LayerNorm(), 40, LayerNorm(), 3]}
 
 
 def by_hand(sizes, dtype="float64", scaled=False):
@@ -27,7 +28,8 @@ def by_hand(sizes, dtype="float64", scaled=False):
             stages.append(Stage(layer, inputs, outputs))
         else:
             arrays = (random.normal(0, 0.4, each).astype(dtype) for each in (shape, shape[0]))
-            stages.append(Stage(layer, inputs, outputs, "tanh", *arrays))
+            activation = "tanh" if layer.is_activated else "linear"
+            stages.append(Stage(layer, inputs, outputs, activation, *arrays))
     net = SimpleNamespace(
         sizes=sizes,
         activations=[stage.activation for stage in stages],

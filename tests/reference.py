@@ -193,7 +193,9 @@ class Reference:
         """The mean loss, and its gradient for each layer."""
         a, z = self.forward(x, masks)
         y, output = self.target_scaler(self.targets(y)), self.activations[-1]
-        if self.loss_name in ERROR_LOSSES:
+        if self.loss_name == "gamma":
+            losses, delta = a[-1] + y / z[-1], 1 - y / z[-1]
+        elif self.loss_name in ERROR_LOSSES:
             losses, by_z = ERROR_LOSSES[self.loss_name](z[-1] - y)
             delta = through(output, a[-1], by_z)
         else:
@@ -212,6 +214,8 @@ class Reference:
         for i in range(self.frozen_layers, len(self.layers)):
             decay = self.weight_decay * self.layers[i]
             decay[:, -1] *= self.decay_biases
+            if isinstance(self.optimizer, cmlp.AdamW):
+                self.layers[i], decay = self.layers[i] - self.learning_rate * decay, 0
             self.layers[i] -= self.learning_rate * self.direction(i, clip * gradients[i] + decay)
         return loss
 

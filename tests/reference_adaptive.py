@@ -56,6 +56,8 @@ class AdaptiveReference(Reference):
 
     def deltas(self, a, z, y, sample_weight):
         error = z - self.targets(y)
+        if self.loss_name == "gamma":
+            error /= z
         if self.loss_name in ERROR_LOSSES:
             error = through(self.activations[-1], a, ERROR_LOSSES[self.loss_name](error)[1])
         return error * (1 if sample_weight is None else np.reshape(sample_weight, (len(y), -1)))

@@ -98,7 +98,29 @@ class AveragePool(Pool):
         return np.full(seen.shape, 1 / seen.shape[2])
 
 
+class LayerNorm:
+    """`w` has a gain and a bias for each input."""
+
+    has_parameters, is_activated = True, False
+
+    def __init__(self, layer, inputs):
+        self.shape = (np.prod(inputs),)
+
+    def standardised(self, z):
+        spread = np.sqrt(z.var(axis=1, keepdims=True) + 1e-5)
+        return (z - z.mean(axis=1, keepdims=True)) / spread, spread
+
+    def forward(self, w, z):
+        return self.standardised(z)[0] * w[:, 0] + w[:, 1]
+
+    def backward(self, w, z, d):
+        (u, spread), g = self.standardised(z), d * w[:, 0]
+        by_z = g - g.mean(axis=1, keepdims=True) - u * (g * u).mean(axis=1, keepdims=True)
+        return np.c_[(d * u).sum(axis=0), d.sum(axis=0)], by_z / spread
+
+
 KINDS = {"dense": Dense, "conv": Conv, "max_pool": MaxPool, "average_pool": AveragePool}
+KINDS |= {"layer_norm": LayerNorm}
 
 
 def kinds_for(sizes):

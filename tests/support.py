@@ -16,6 +16,7 @@ OUTPUTS_AND_LOSSES = [
     ("softmax", "cross_entropy"),
     ("sigmoid", "cross_entropy"),
     ("exp", "poisson"),
+    ("exp", "gamma"),
 ]
 OPTIMIZERS = {
     "plain": cmlp.SGD(0.02, momentum=0),

@@ -35,7 +35,7 @@ def test_shapes(sizes, batch_size, form, dtype):
 
 
 @pytest.mark.parametrize("batch_size", [1, 7])
-@pytest.mark.parametrize(("output", "loss"), OUTPUTS_AND_LOSSES[-7:])
+@pytest.mark.parametrize(("output", "loss"), OUTPUTS_AND_LOSSES[-8:])
 def test_outputs(output, loss, batch_size):
     net, reference = twins([5, 9, 3], output=output, loss=loss)
     assert_trains_alike(net, reference, *make_data(net, 70), batch_size, np.linspace(0, 2, 70))

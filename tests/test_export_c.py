@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from images import ARCHITECTURES, EVERYDAY, by_hand, in_everyday_units, with_holes
+from images import EVERYDAY, EXPORTED, by_hand, in_everyday_units, with_holes
 from support import assert_close
 from toolchain import CORTEX_M4, EXAMPLES, WARNINGS, run, shared_library, symbols
 
@@ -102,9 +102,9 @@ def test_float32_needs_only_single_precision_maths_and_no_ram(tmp_path):
     assert run("arm-none-eabi-size", model).split()[7:9] == ["0", "0"]  # data and bss
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", EXPORTED)
 def test_convolutions_and_pools(name, dtype, tmp_path):
-    snapshot, reference, images = by_hand(ARCHITECTURES[name], dtype, scaled=True)
+    snapshot, reference, images = by_hand(EXPORTED[name], dtype, scaled=True)
     assert_close(exported(snapshot, tmp_path)(images), reference.predict(images))
 
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from images import ARCHITECTURES, EVERYDAY, by_hand, in_everyday_units, with_holes
+from images import EVERYDAY, EXPORTED, by_hand, in_everyday_units, with_holes
 from numpy.testing import assert_allclose
 
 import cmlp
@@ -85,9 +85,9 @@ def test_small_values_keep_their_digits(activation, dtype, path):
 
 
 @both_dtypes
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", EXPORTED)
 def test_convolutions_and_pools(name, dtype, path):
-    snapshot, reference, images = by_hand(ARCHITECTURES[name], dtype, scaled=True)
+    snapshot, reference, images = by_hand(EXPORTED[name], dtype, scaled=True)
     export_onnx(snapshot, path)
     assert_allclose(run(path, images), reference.predict(images), atol=TOLERANCE[dtype])
 

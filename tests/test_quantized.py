@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import small_chip
-from images import ARCHITECTURES, EVERYDAY, by_hand, in_everyday_units, with_holes
+from images import EVERYDAY, EXPORTED, by_hand, in_everyday_units, with_holes
 from scipy import sparse
 from test_export_c import HIDDEN, OUTPUTS, STRICT, stack_of, with_everything
 from toolchain import need, run, shared_library, symbols
@@ -78,9 +78,9 @@ def test_a_curve_suits_the_range(activation, reach, tmp_path):
     assert activation != "sigmoid" or 0 <= actual.min() <= actual.max() <= 1
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", EXPORTED)
 def test_convolutions_and_pools(name, tmp_path):
-    snapshot, reference, images = by_hand(ARCHITECTURES[name], scaled=True)
+    snapshot, reference, images = by_hand(EXPORTED[name], scaled=True)
     images = np.random.default_rng(1).normal(size=(100, *images.shape[1:]))
     assert_near(quantized(snapshot, images[:50], tmp_path), images, reference.predict(images))
 
@@ -172,7 +172,7 @@ def test_a_kind_without_integer_code_is_refused_by_name(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "c++", "arm-none-eabi-gcc"])
 def test_two_exports_compile_together_without_warnings(compiler, tmp_path):
-    images = cmlp.Network(ARCHITECTURES["lenet"], missing=True)
+    images = cmlp.Network(EXPORTED["lenet"], missing=True)
     images.export_c(tmp_path / "x.c", "x", quantize=X.ravel()[:1152].reshape(8, 144))
     with_everything("float32").export_c(tmp_path / "exp.c", "exp", quantize=X)
     (tmp_path / "both.c").write_text('#include "x.c"\n#include "exp.h"\n#include "exp.c"\n')

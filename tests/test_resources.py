@@ -22,7 +22,7 @@ def build(folder, code, *arguments):
 
 # Prints the quota (-1 for none) and the default threads, for the /proc and /sys of its folder.
 SHOW_QUOTA = """
-    #include "team.c"
+    #include "platform/team.c"
     int main(void) { printf("%td %zu", (ptrdiff_t)cpu_quota(), cmlp_default_threads()); }
 """
 V1 = "4:cpuset:/other\n3:cpu,cpuacct:/docker/abc\n0::/other\n"
@@ -52,7 +52,7 @@ QUOTAS = {
 @pytest.fixture(scope="module")
 def show_quota(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quota")
-    return build(folder, SHOW_QUOTA, '-DSYSTEM_ROOT="."', CSRC / "memory.c")
+    return build(folder, SHOW_QUOTA, '-DSYSTEM_ROOT="."', CSRC / "platform/memory.c")
 
 
 @pytest.mark.parametrize(("groups", "settings", "expected"), QUOTAS.values(), ids=QUOTAS)
@@ -112,7 +112,7 @@ def test_a_large_layer_asks_for_huge_pages():
 # Takes blocks from an arena at every offset. Fails if one is unaligned or dirty, and else prints
 # the most bytes that one wasted.
 ARENA_WASTE = """
-    #include "memory.c"
+    #include "platform/memory.c"
     #include <stdio.h>
     static unsigned char arena[4096];
     static size_t offset, asked;

@@ -131,7 +131,7 @@ def test_a_file_altered_anywhere(path):
 def test_a_newer_format(path):
     whole = path.read_bytes()
     assert whole[-4:] == zlib.crc32(whole[:-4]).to_bytes(4, "little")
-    body = whole[:8] + (3).to_bytes(8, "little") + whole[16:-4]
+    body = whole[:8] + (4).to_bytes(8, "little") + whole[16:-4]
     assert_refused(path, body + zlib.crc32(body).to_bytes(4, "little"), "newer format: upgrade")
 
 
@@ -162,12 +162,8 @@ def open_fixture(path):
 def test_files_of_each_version_go_on_as_they_would_have(path, isa, tmp_path):
     net, known = open_fixture(path)
     net.save(tmp_path / "again")
-    if path.name.startswith("v1"):
-        assert repr(net) == repr(eval(known["repr"], vars(cmlp) | OLD_DEFAULTS))
-    else:  # The weights of rows that lag are worked out anew, with this CPU's rounding.
-        again, old = (file.read_bytes()[:-4] for file in (tmp_path / "again", path))
-        assert again.partition(b"WEIGHTS ")[0] == old.partition(b"WEIGHTS ")[0]
-        assert again[old.index(b"SCALERS ") :] == old[old.index(b"SCALERS ") :]
+    defaults = OLD_DEFAULTS if path.name.startswith("v1") else {}
+    assert repr(net) == repr(eval(known["repr"], vars(cmlp) | defaults))
     for each in net, cmlp.load(tmp_path / "again"):
         each.fit(known["x"], known["y"], epochs=2, batch_size=1)
         assert_close(each.predict(known["x"]), np.array(known["after_two_more_online_epochs"]))

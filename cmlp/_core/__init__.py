@@ -20,13 +20,13 @@ if find_spec("cmlp._core.model") is None:
         raise ImportError("cmlp's extension module is not built: run `pip install .` first")
 
 from cmlp._core.calls import Core, Dataset
-from cmlp._core.config import DTYPES, INITS, PRECISIONS, SCALES
+from cmlp._core.config import DTYPES, INITS, PRECISIONS, SCALES, optimizer_types
 from cmlp._core.model import (
     _function_table,
     activation_formulas,
     default_threads,
     instruction_set,
-    layer_names,
+    is_reserved,
     layer_shapes,
     loss_names,
     version,
@@ -44,9 +44,10 @@ __all__ = [
     "activation_formulas",
     "default_threads",
     "instruction_set",
-    "layer_names",
+    "is_reserved",
     "layer_shapes",
     "loss_names",
     "open_capsule",
+    "optimizer_types",
     "version",
 ]

@@ -4,3 +4,5 @@ INITS: tuple[str | None, ...]
 PRECISIONS: tuple[str | None, ...]
 SCALES: tuple[str | None, ...]
 SCALER_STATES: tuple[str, ...]
+
+def optimizer_types(name: str) -> dict[str, type]: ...

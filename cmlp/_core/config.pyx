@@ -1,13 +1,14 @@
 """Settings between a dict, whose types `cmlp._settings` has checked, and C's structs."""
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cmlp._core.views cimport copy_of
 from cmlp.libcmlp cimport *
+
+import numpy as np
 
 cnp.import_array()
 
@@ -18,91 +19,87 @@ SCALES = (None, "minmax", "maxabs", "standard", "auto")
 PRECISIONS = (None, "bfloat16")
 SCALER_STATES = ("empty", "running", "frozen")
 
+# Where Python's settings differ from C's fields: in name, or as the choice that a number makes.
+cdef dict RENAMED = {"bfloat16": "precision", "same_padding": "padding"}
+cdef dict CHOICES = {
+    "dtype": DTYPES, "init": INITS, "scale": SCALES, "precision": PRECISIONS,
+    "padding": ("valid", "same"), "scale_targets": (False, True, "auto"),
+}
+# These are None at their default, as are the numbers that cmlp chooses.
+cdef set OPTIONAL = {"clip_norm", "scale_window", "replay_window", "threads"}
 
-cdef exchange_config(Exchange e, cmlp_config *c):
-    """Each setting, once for both directions."""
-    c.inputs = e.plain("inputs", c.inputs)
-    c.height = e.plain("height", c.height)
-    c.width = e.plain("width", c.width)
-    c.bfloat16 = e.choice("precision", c.bfloat16, PRECISIONS)
-    c.dtype = e.choice("dtype", c.dtype, DTYPES)
-    c.loss = e.text("loss", c.loss)
-    c.optimizer = e.text("optimizer", c.optimizer)
-    c.learning_rate = e.optional("learning_rate", c.learning_rate, CMLP_AUTOMATIC_RATE)
-    c.momentum = e.optional("momentum", c.momentum, CMLP_AUTO)
-    c.adaptive = e.plain("adaptive", c.adaptive)
-    c.nesterov = e.plain("nesterov", c.nesterov)
-    c.beta1 = e.plain("beta1", c.beta1)
-    c.beta2 = e.plain("beta2", c.beta2)
-    c.epsilon = e.plain("epsilon", c.epsilon)
-    c.weight_decay = e.plain("weight_decay", c.weight_decay)
-    c.decay_biases = e.plain("decay_biases", c.decay_biases)
-    c.clip_norm = e.optional("clip_norm", c.clip_norm, 0)
-    c.init = e.choice("init", c.init, INITS)
-    c.scale = e.choice("scale", c.scale, SCALES)
-    c.scale_targets = e.choice("scale_targets", c.scale_targets + 1, ("auto", False, True)) - 1
-    c.scale_window = e.optional("scale_window", c.scale_window, 0)
-    c.missing = e.plain("missing", c.missing)
-    c.replay = e.plain("replay", c.replay)
-    c.replay_window = e.optional("replay_window", c.replay_window, 0)
-    c.steady = e.plain("steady", c.steady)
-    c.seed = e.plain("seed", c.seed)
-    c.threads = e.optional("threads", c.threads, 0)
+cdef const setting *of_network
+cdef const setting *of_layer
+cdef settings_finder *of_optimizer
 
 
-cdef exchange_layer(Exchange e, cmlp_layer *c):
-    c.units = e.plain("units", c.units)
-    c.activation = e.text("activation", c.activation)
-    c.dropout = e.plain("dropout", c.dropout)
-    c.kind = e.text("kind", c.kind)
-    c.kernel[0], c.kernel[1] = e.plain("kernel", (c.kernel[0], c.kernel[1]))
-    c.stride[0], c.stride[1] = e.plain("stride", (c.stride[0], c.stride[1]))
-    c.same_padding = e.choice("padding", c.same_padding, ("valid", "same"))
-    c.parameters = e.plain("parameters", c.parameters)
-    c.initial = e.doubles("initial")
+cdef void use_descriptions(const setting *network, const setting *layer,
+                           settings_finder *optimizer) noexcept:
+    global of_network, of_layer, of_optimizer
+    of_network, of_layer, of_optimizer = network, layer, optimizer
 
 
-@cython.final
-@cython.internal
-@cython.auto_pickle(False)
-cdef class Exchange:
-    """Each method takes a field's name and its value in C, and returns its new value in C.
+cdef str key_of(const setting *each):
+    name = each.name.decode()
+    return RENAMED.get(name, name)
 
-    Towards C, that is the entry in `values`, if there is one. Towards Python it is the old value,
-    which is entered in `values`.
-    """
 
-    cdef dict values
-    cdef list owners  # of the text that C points to; None towards Python
+cdef bint is_optional(const setting *each, str key):
+    return key in OPTIONAL or (each.initial == CMLP_AUTO and each.type == NUMBER_SETTING)
 
-    def __cinit__(self, dict values, list owners=None):
-        self.values, self.owners = values, owners
 
-    cdef plain(self, str name, value):
-        if self.owners is None:
-            self.values[name] = value
-        return self.values.get(name, value)
+def optimizer_types(str name not None):
+    """The type of each of a built-in optimizer's own settings."""
+    cdef const setting *each = of_optimizer(name.encode())
+    types = {}
+    while each and each.name:
+        types[key_of(each)] = (bool, int, float, str)[each.type]
+        each += 1
+    return types
 
-    cdef choice(self, str name, int index, tuple options):
-        return options.index(self.plain(name, options[index]))
 
-    cdef optional(self, str name, value, unset):
-        """None stands for C's `unset`. That number itself becomes NaN, for C to refuse."""
-        value = self.plain(name, None if value == unset else value)
-        return unset if value is None else NAN if value == unset else value
+cdef int to_c(const setting *each, dict values, void *owner, list texts) except -1:
+    """What is None or absent keeps its default. `texts` receives the names that C points to."""
+    while each and each.name:
+        key = key_of(each)
+        value = values.get(key)
+        if key in CHOICES and key in values:
+            index = CHOICES[key].index(value)
+            is_auto = value == "auto" and each.initial == CMLP_AUTO
+            set_integer_setting(each, owner, <uint64_t>CMLP_AUTO if is_auto else index)
+        elif value is not None and each.type == NAME_SETTING:
+            texts.append(value.encode())
+            name_setting(each, owner)[0] = <bytes>texts[-1]
+        elif value is not None and each.type == NUMBER_SETTING:
+            is_refused = is_optional(each, key) and value == each.initial
+            number_setting(each, owner)[0] = NAN if is_refused else value
+        elif value is not None:
+            set_integer_setting(each, owner, value)
+        each += 1
+    return 0
 
-    cdef const char *text(self, str name, const char *value) except? NULL:
-        given = self.plain(name, value.decode() if value else None)
-        if self.owners is None or given is None:
-            return value
-        encoded = given.encode()
-        self.owners.append(encoded)
-        return encoded
 
-    cdef double *doubles(self, str name) except? NULL:
-        """Towards C only, from a contiguous float64 array."""
-        given = self.values.get(name)
-        return NULL if given is None else <double *>cnp.PyArray_DATA(given)
+cdef dict from_c(const setting *each, const void *owner):
+    values = {}
+    while each and each.name:
+        key = key_of(each)
+        if each.type == NAME_SETTING:
+            value = name_setting(each, owner)[0].decode()
+        elif each.type == NUMBER_SETTING:
+            value = number_setting(each, owner)[0]
+        elif key in CHOICES:
+            value = CHOICES[key][<int64_t>integer_setting(each, owner)]
+        else:
+            value = integer_setting(each, owner)
+            value = bool(value) if each.type == FLAG_SETTING else value
+        values[key] = None if is_optional(each, key) and value == each.initial else value
+        each += 1
+    return values
+
+
+cdef const double *doubles(array) except? NULL:
+    """Of a contiguous float64 array, or None."""
+    return NULL if array is None else <double *>cnp.PyArray_DATA(array)
 
 
 cdef double rate_from(object rate) except? -2:
@@ -140,30 +137,30 @@ cdef object fill_config(cmlp_config *config, dict settings):
     owners = [memory, view_extensions(settings["extensions"], &config.host)]
     config.layers, config.layer_count = layers, len(settings["layers"])
     for i in range(config.layer_count):
-        exchange_layer(Exchange(settings["layers"][i], owners), &layers[i])
-    exchange_config(Exchange(settings, owners), config)
+        to_c(of_layer, settings["layers"][i], &layers[i], owners)
+        layers[i].initial = doubles(settings["layers"][i].get("initial"))
+    to_c(of_network, settings, config, owners)
+    to_c(of_optimizer(config.optimizer), settings, config, owners)
+    owners.append(np.array(settings.get("loss_parameters", ()), float))
+    config.loss_parameters, config.loss_parameter_count = doubles(owners[-1]), len(owners[-1])
     return owners
 
 
 cdef dict describe(cmlp_config config, cmlp_info info):
     """The settings as `fill_config` takes them, and how far training has come."""
-    cdef cmlp_layer layer
     cdef size_t i
-    described = {
-        "layers": [{} for _ in range(config.layer_count)],
+    return {
+        **from_c(of_network, &config),
+        **from_c(of_optimizer(config.optimizer), &config),
+        "layers": [from_c(of_layer, &config.layers[i]) for i in range(config.layer_count)],
+        "loss_parameters": [config.loss_parameters[i] for i in range(config.loss_parameter_count)],
         "isa": info.isa.decode(),
         "uses_bfloat16": info.bfloat16,
-        "slots": info.slots,
         "frozen_layers": info.frozen_layers,
         "samples": info.samples,
         "epochs": info.epochs,
         "last_rate": info.rate,
     }
-    for i in range(config.layer_count):
-        layer = config.layers[i]
-        exchange_layer(Exchange(described["layers"][i]), &layer)
-    exchange_config(Exchange(described), &config)
-    return described
 
 
 cdef object describe_scaler(cmlp_scaler scaler, cmlp_type dtype):

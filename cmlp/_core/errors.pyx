@@ -18,7 +18,7 @@ cdef dict CULPRITS = {
     CMLP_UNSUITED_LOSS: "loss activations", CMLP_BAD_RATE: "learning_rate",
     CMLP_BAD_MOMENTUM: "momentum nesterov", CMLP_BAD_ADAM: "beta1 beta2 epsilon",
     CMLP_BAD_DECAY: "weight_decay", CMLP_BAD_DROPOUT: "dropout", CMLP_BAD_CLIP: "clip_norm",
-    CMLP_BAD_REPLAY: "replay replay_window",
+    CMLP_BAD_REPLAY: "replay replay_window", CMLP_BAD_LOSS_PARAMETERS: "loss_parameters sizes",
     CMLP_BAD_SCALE_TARGETS: "activations", CMLP_BAD_SCALE_WINDOW: "scale_window scale",
     CMLP_BAD_EXTENSION: "extensions dtype", CMLP_BAD_DTYPE: "dtype precision",
 }

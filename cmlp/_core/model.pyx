@@ -19,7 +19,16 @@ from cmlp._base.arrays import copy_into
 from cmlp._base.checks import encode_path, number
 from cmlp._base.frames import decode_names, encode_names
 
+
+cdef extern from "setup/described.h":
+    const settings.setting cmlp_network_settings[]
+    const settings.setting cmlp_layer_settings[]
+    const settings.setting *cmlp_optimizer_settings(const char *) noexcept
+    bint cmlp_is_reserved(const char *)
+
+
 cnp.import_array()
+settings.use_descriptions(cmlp_network_settings, cmlp_layer_settings, cmlp_optimizer_settings)
 
 # A bias takes up the shift of an automatic scaler. Beyond this many spreads, float32 would leave
 # it under five digits of its own.
@@ -61,19 +70,16 @@ def activation_formulas():
     return found
 
 
-cdef tuple list_names(const char *(*builtin)(size_t) noexcept nogil):
+def loss_names():
     found = []
-    while builtin(len(found)) != NULL:
-        found.append(builtin(len(found)).decode())
+    while cmlp_builtin_loss(len(found)) != NULL:
+        found.append(cmlp_builtin_loss(len(found)).decode())
     return tuple(found)
 
 
-def loss_names():
-    return list_names(cmlp_builtin_loss)
-
-
-def layer_names():
-    return list_names(cmlp_builtin_layer)
+def is_reserved(str name not None):
+    """Whether no extension may have this name."""
+    return cmlp_is_reserved(name.encode())
 
 
 def layer_shapes(dict given not None):
@@ -330,12 +336,18 @@ cdef class Model:
                 index = cmlp_last_fault(self.network, NULL).column
                 check(status, f"{given[index]} at flat index {index}")
 
-    def _get_slot(self, size_t slot):
-        """One part of the optimizer's state."""
+    def _get_slots(self):
+        """The optimizer's numbers for each parameter, by name."""
+        cdef const char *name
+        slots = {}
         with self.take_turn(False):
-            flat = views.new_flat(cmlp_get_info(self.network), cmlp_get_config(self.network).dtype)
-            check(cmlp_get_optimizer_slot(self.network, slot, cnp.PyArray_DATA(flat)))
-            return flat
+            info = cmlp_get_info(self.network)
+            for slot in range(info.slots):
+                name = cmlp_get_slot_name(self.network, slot)
+                flat = views.new_flat(info, cmlp_get_config(self.network).dtype)
+                check(cmlp_get_optimizer_slot(self.network, slot, cnp.PyArray_DATA(flat)))
+                slots[name.decode() if name else f"slot_{slot}"] = flat
+        return slots
 
     cdef int read_names(self) except -1:
         cdef size_t size

@@ -22,7 +22,7 @@ from cmlp._export.quantize import (
     quantize,
 )
 from cmlp._export.ranges import measure
-from cmlp._export.snapshot import Snapshot
+from cmlp._export.snapshot import NORM_EPSILON, Snapshot
 
 if TYPE_CHECKING:
     from cmlp._base.types import Array, Data
@@ -89,8 +89,29 @@ for (long j = 0; j < {units}; j++) {{
 """
 
 
+def _layer_norm(c: IntegerSource, stage: IntegerStage, k: int) -> str:
+    """A deviation over the root of all their squares is within 1, which gets `MOST_STEPS`."""
+    gains = c.constant(f"gains{k + 1}", stage.weights)
+    biases, n = c.constant(f"biases{k + 1}", stage.biases), len(stage.biases)
+    epsilon = int(np.clip(n * NORM_EPSILON / stage.input_step[0] ** 2, 1, 2**58))
+    return f"""\
+int32_t mean = 0, root = 0;
+int64_t squares = {epsilon};
+for (long j = 0; j < {n}; j++) mean += x[j];
+mean = (mean + (mean < 0 ? -{n // 2} : {n // 2})) / {n};
+for (long j = 0; j < {n}; j++) squares += (x[j] - mean) * (x[j] - mean);
+for (int32_t bit = (int32_t)1 << 29; bit; bit >>= 1)
+    if ((int64_t)(root + bit) * (root + bit) <= squares) root += bit;
+for (long j = 0; j < {n}; j++) {{
+    const int32_t sum = {biases}[j] + (x[j] - mean) * {MOST_STEPS} / root * {gains}[j];
+    y[j] = {c.activated(k, "sum")};
+}}
+"""
+
+
 LAYERS: dict[str, Callable[..., str]] = {
     "dense": _dense,
+    "layer_norm": _layer_norm,
     **{kind: c_source.LAYERS[kind] for kind in ("conv", "max_pool", "average_pool")},
 }
 

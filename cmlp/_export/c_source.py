@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from cmlp import _core
-from cmlp._export.snapshot import Snapshot, Stage
+from cmlp._export.snapshot import NORM_EPSILON, Snapshot, Stage
 from cmlp._settings.layers import Conv, MaxPool, Pool
 
 if TYPE_CHECKING:
@@ -117,6 +117,21 @@ for (long down = 0; down < {height}; down++)
 """
 
 
+def _layer_norm(c: Source, stage: Stage, k: int) -> str:
+    assert stage.weights is not None
+    assert stage.biases is not None
+    gains = c.constant(f"gains{k + 1}", stage.weights)
+    biases, n = c.constant(f"biases{k + 1}", stage.biases), len(stage.biases)
+    return f"""\
+{c.real} mean = 0, squares = 0;
+for (long i = 0; i < {n}; i++) mean += y[i] = {c.read(k)};
+mean /= {n};
+for (long j = 0; j < {n}; j++) squares += (y[j] - mean) * (y[j] - mean);
+const {c.real} factor = 1 / sqrt{c.suffix}(squares / {n} + {NORM_EPSILON}{c.suffix});
+for (long j = 0; j < {n}; j++) y[j] = (y[j] - mean) * factor * {gains}[j] + {biases}[j];
+"""
+
+
 def _start_sums(c: Source, stage: Stage, k: int) -> str:
     assert stage.biases is not None
     units, biases = len(stage.biases), c.constant(f"biases{k + 1}", stage.biases)
@@ -137,7 +152,13 @@ def _finish_sums(c: Source, stage: Stage, k: int) -> str:
     return f"for (long j = 0; j < {stage.outputs[-1]}; j++) y[j] = {c.activated(k, 'sum[j]')};"
 
 
-LAYERS = {"dense": _dense, "conv": _conv, "max_pool": _pool, "average_pool": _pool}
+LAYERS = {
+    "dense": _dense,
+    "conv": _conv,
+    "max_pool": _pool,
+    "average_pool": _pool,
+    "layer_norm": _layer_norm,
+}
 
 
 class Source:

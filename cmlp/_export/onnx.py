@@ -12,7 +12,7 @@ import numpy as np
 from cmlp import _core
 from cmlp._base.checks import require
 from cmlp._export.files import replace_files
-from cmlp._export.snapshot import Snapshot, Stage
+from cmlp._export.snapshot import NORM_EPSILON, Snapshot, Stage
 from cmlp._settings.layers import Conv, MaxPool, Pair, Pool
 
 # Old enough for runtimes from 2020 on. By default, onnx asks for its newest, which few can load.
@@ -122,10 +122,14 @@ ACTIVATIONS: dict[str, Callable[[_Graph, str], str]] = {
 # ---- Layers. ONNX Runtime convolves and pools only in float32, so float64 is built from slices.
 
 
+def _flat(g: _Graph, z: str, stage: Stage) -> str:
+    return z if len(stage.inputs) == 1 else g("Flatten", z)
+
+
 def _dense(g: _Graph, z: str, stage: Stage, index: int) -> str:
     weights = g.constant(stage.weights, name=f"{index}.weight")
     biases = g.constant(stage.biases, name=f"{index}.bias")
-    return g("Gemm", z if len(stage.inputs) == 1 else g("Flatten", z), weights, biases, transB=1)
+    return g("Gemm", _flat(g, z, stage), weights, biases, transB=1)
 
 
 def _conv(g: _Graph, z: str, stage: Stage, index: int) -> str:
@@ -154,6 +158,15 @@ def _pool(g: _Graph, z: str, stage: Stage, index: int) -> str:
     return g("Max", *cells) if takes_largest else g("Div", g("Sum", *cells), len(cells))
 
 
+def _layer_norm(g: _Graph, z: str, stage: Stage, index: int) -> str:
+    z = _flat(g, z, stage)
+    centred = g("Sub", z, g("ReduceMean", z, axes=[-1]))
+    variance = g("ReduceMean", g("Mul", centred, centred), axes=[-1])
+    standard = g("Div", centred, g("Sqrt", g("Add", variance, NORM_EPSILON)))
+    gained = g("Mul", standard, g.constant(stage.weights, name=f"{index}.weight"))
+    return g("Add", gained, g.constant(stage.biases, name=f"{index}.bias"))
+
+
 def _channels_first(g: _Graph, operator: str, z: str, *inputs: str, **attributes: object) -> str:
     result = g(operator, g("Transpose", z, perm=[0, 3, 1, 2]), *inputs, **attributes)
     return g("Transpose", result, perm=[0, 2, 3, 1])
@@ -170,4 +183,10 @@ def _window_cells(g: _Graph, z: str, window: Pair, stride: Pair, stage: Stage) -
     ]
 
 
-LAYERS = {"dense": _dense, "conv": _conv, "max_pool": _pool, "average_pool": _pool}
+LAYERS = {
+    "dense": _dense,
+    "conv": _conv,
+    "max_pool": _pool,
+    "average_pool": _pool,
+    "layer_norm": _layer_norm,
+}

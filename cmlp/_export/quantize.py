@@ -47,6 +47,7 @@ class Ratio(NamedTuple):
 class IntegerStage(Stage):
     weights: Array
     biases: Array
+    input_step: Array
     ratio: Ratio  # from a sum to the activation's argument
     curve: Array | None  # the activation, as the corners of a polyline: (2, corners)
 
@@ -116,7 +117,10 @@ def _quantize_stage(
     If it `is_free`, no layer or activation needs its units to share them."""
     assert stage.weights is not None
     assert stage.biases is not None
-    units, inputs = len(stage.weights), Scaling(centre, 1 / step)
+    units, input_step = len(stage.weights), step
+    if stage.layer.kind == "layer_norm":  # its gains meet standardised values, within sqrt(units)
+        step, means = np.full(units, math.sqrt(units) / MOST_STEPS), np.zeros(units)
+    inputs = Scaling(centre, 1 / step)
     weights, biases = inputs.for_scaled_inputs(stage.weights, stage.biases)
     if is_free:
         centre, curve = sums.middle, None
@@ -132,7 +136,11 @@ def _quantize_stage(
     )
     stage = replace(stage, weights=weights.reshape(stage.weights.shape), biases=biases)
     ratio = Ratio.of(sum_step / argument_step)
-    return IntegerStage(**vars(stage), ratio=ratio, curve=curve), centre, step
+    return (
+        IntegerStage(**vars(stage), input_step=input_step, ratio=ratio, curve=curve),
+        centre,
+        step,
+    )
 
 
 def _round(weights: Array, biases: Array, typical: Array) -> tuple[Array, Array, Array]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # float32 rounds to 1 part in 2^24. So in a column that lies this many spreads from zero, it would
 # move a value by a thousandth of the spread.
 FARTHEST_IN_FLOAT32 = 2.0**14
+NORM_EPSILON = 1e-5  # what LayerNorm adds to the variance
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from functools import cache, partial
 from typing import Any
 
@@ -15,11 +15,12 @@ from cmlp import _core
 from cmlp._base.checks import choice, flag, integer, is_sequence, number, optional
 from cmlp._settings.extensions import Activation, Extension, Layer, Loss, Optimizer
 from cmlp._settings.layers import KINDS
-from cmlp._settings.optimizers import OPTIMIZERS, SGD
+from cmlp._settings.losses import LOSSES_WITH_PARAMETERS
+from cmlp._settings.optimizers import OPTIMIZERS, SGD, BuiltInOptimizer
 from cmlp._settings.sizes import distinct, flatten_sizes
 
 ACTIVATIONS = tuple(_core.activation_formulas())
-LOSSES = (None, *_core.loss_names())
+LOSSES = (None, *(name for name in _core.loss_names() if name not in LOSSES_WITH_PARAMETERS))
 LARGEST_SEED = 2**64 - 1
 check_threads = optional(partial(integer, low=1, high=2**16))
 
@@ -57,15 +58,7 @@ OF_NETWORK: dict[str, Check] = {
     "seed": _seed,
     "threads": check_threads,
 }
-OF_OPTIMIZERS: dict[str, Check] = {
-    "learning_rate": optional(number),
-    "momentum": optional(number),
-    "nesterov": flag,
-    "adaptive": lambda name, value: bool(optional(flag)(name, value)),
-    "beta1": number,
-    "beta2": number,
-    "epsilon": number,
-}
+BY_TYPE: dict[type, Check] = {bool: flag, int: partial(integer, low=0), float: number}
 
 
 def flatten(sizes: object, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,9 +75,9 @@ def flatten(sizes: object, given: Mapping[str, Any]) -> dict[str, Any]:
         layer.update(activation=activation, dropout=rate)
     loss, optimizer = given["loss"], SGD() if given["optimizer"] is None else given["optimizer"]
     parts = [part for part in (*layers, *units, loss, optimizer) if isinstance(part, Extension)]
-    return {
+    flat = {
         **settings,
-        "loss": loss.name if isinstance(loss, Loss) else choice("loss", loss, LOSSES),
+        **_flatten_loss(loss),
         **_flatten_optimizer(optimizer),
         **{name: check(name, given[name]) for name, check in OF_NETWORK.items()},
         "extensions": distinct(parts),
@@ -92,6 +85,14 @@ def flatten(sizes: object, given: Mapping[str, Any]) -> dict[str, Any]:
         "activations": activations,
         "dropout": dropout,
     }
+    # In C a name means the extension, if there is one.
+    used = [*(layer.kind for layer in layers), *activations, flat["loss"], flat["optimizer"]]
+    for name in {part.name for part in parts}:
+        if used.count(name) > sum(part.name == name for part in parts):
+            raise ValueError(
+                f"expected an extension not to share the name {name!r} with a built-in"
+            )
+    return flat
 
 
 def unflatten(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,11 +103,16 @@ def unflatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "hidden": _one_if_alike(hidden, "relu"),
         "output": output,
-        "loss": by_name.get(settings["loss"], settings["loss"]),
+        "loss": by_name.get(settings["loss"]) or _built_in_loss(settings),
         "optimizer": by_name.get(settings["optimizer"]) or _built_in_optimizer(settings),
         "dropout": _one_if_alike([layer["dropout"] for layer in layers[:-1]], 0.0),
         **{name: settings[name] for name in OF_NETWORK},
     }
+
+
+def _built_in_loss(settings: Mapping[str, Any]) -> object:
+    kind = LOSSES_WITH_PARAMETERS.get(settings["loss"])
+    return kind(settings["loss_parameters"]) if kind else settings["loss"]
 
 
 def _built_in_optimizer(settings: Mapping[str, Any]) -> object:
@@ -153,16 +159,25 @@ def _activation_name(unit: Any) -> str:
     return unit.name if isinstance(unit, Activation) else choice("an activation", unit, ACTIVATIONS)
 
 
+def _flatten_loss(loss: object) -> dict[str, object]:
+    for name, kind in LOSSES_WITH_PARAMETERS.items():
+        if isinstance(loss, kind):
+            return {"loss": name, "loss_parameters": np.ravel(astuple(loss)).tolist()}
+    return {"loss": loss.name if isinstance(loss, Loss) else choice("loss", loss, LOSSES)}
+
+
 def _flatten_optimizer(optimizer: object) -> dict[str, object]:
     if isinstance(optimizer, Optimizer):
         return {"optimizer": optimizer.name, "learning_rate": optimizer.learning_rate}
-    for name, kind in OPTIMIZERS.items():
-        if isinstance(optimizer, kind):
-            values = {field.name: getattr(optimizer, field.name) for field in fields(kind)}
-            if kind is not SGD:  # only SGD has a rate of None
-                number("learning_rate", optimizer.learning_rate)
-            return {"optimizer": name, **{k: OF_OPTIMIZERS[k](k, v) for k, v in values.items()}}
-    raise TypeError(
-        "expected optimizer to be cmlp.SGD(...), cmlp.Adam(...) or a cmlp.Optimizer; "
-        f"got {optimizer!r}"
-    )
+    if not isinstance(optimizer, BuiltInOptimizer):
+        built_in = ", ".join(f"cmlp.{kind.__name__}(...)" for kind in OPTIMIZERS.values())
+        raise TypeError(
+            f"expected optimizer to be {built_in} or a cmlp.Optimizer; got {optimizer!r}"
+        )
+    types = {"learning_rate": float, **_core.optimizer_types(optimizer.kind)}
+    flat: dict[str, object] = {"optimizer": optimizer.kind}
+    for field in fields(optimizer):
+        check = BY_TYPE[types[field.name]]
+        check = optional(check) if field.default is None else check
+        flat[field.name] = check(field.name, getattr(optimizer, field.name))
+    return flat

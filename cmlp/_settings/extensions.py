@@ -15,7 +15,6 @@ import numpy as np
 from cmlp import _core
 from cmlp._base.arrays import as_real_array, copy_into
 from cmlp._base.checks import choice, integer, number
-from cmlp._settings.optimizers import OPTIMIZERS
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 LONGEST_NAME = 31  # bytes: CMLP_NAME_SIZE, less the NUL
 MOST_SLOTS = 8  # CMLP_MAX_SLOTS
-BUILT_IN = (*_core.activation_formulas(), *_core.loss_names(), *_core.layer_names(), *OPTIMIZERS)
 
 
 class Extension:
@@ -341,7 +339,7 @@ def _checked_name(name: object) -> str:
         raise TypeError(f"expected name to be a string; got {name!r}")
     if not name.isprintable() or not 1 <= len(name.encode()) <= LONGEST_NAME:
         raise ValueError(f"expected a printable name of 1 to {LONGEST_NAME} bytes; got {name!r}")
-    if name in BUILT_IN:
+    if _core.is_reserved(name):
         raise ValueError(f"expected a name that no built-in has; got {name!r}")
     return name
 

@@ -10,7 +10,7 @@ from cmlp._base.checks import choice, integer
 
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
-Fields = Mapping[str, Any]  # of C's cmlp_layer, as `exchange_layer` names them
+Fields = Mapping[str, Any]  # of C's cmlp_layer, as cmlp/_core/config.pyx names them
 
 KINDS: dict[str, type[BuiltIn]] = {}  # by their names in C
 
@@ -34,8 +34,9 @@ class BuiltIn:
     def from_fields(cls, fields: Fields) -> Self:
         return cls()
 
-    def weight_shape(self, units: int, fan_in: int) -> Shape:
-        return units, fan_in
+    def split(self, units: int, fan_in: int) -> tuple[Shape, int]:
+        """Its weights' shape, and how many biases follow. Without a fan-in, C has only `units`."""
+        return ((units, fan_in), units) if fan_in else ((units,), 0)
 
 
 @dataclass(frozen=True)
@@ -97,17 +98,16 @@ class Conv(BuiltIn):
         return ((height - 1) // 2, height // 2), ((width - 1) // 2, width // 2)
 
     def fields(self) -> Fields:
-        return {"units": self.channels, **vars(self)}
+        pairs = _to_fields("kernel", self.kernel) | _to_fields("stride", self.stride)
+        return {"units": self.channels, "padding": self.padding, **pairs}
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
-        down, across = (step or 1 for step in fields["stride"])
-        return cls(
-            fields["units"], fields["kernel"], stride=(down, across), padding=fields["padding"]
-        )
+        kernel, stride = _from_fields("kernel", fields), _from_fields("stride", fields)
+        return cls(fields["units"], kernel, stride=stride, padding=fields["padding"])
 
-    def weight_shape(self, units: int, fan_in: int) -> Shape:
-        return units, *self.kernel, fan_in // (self.kernel[0] * self.kernel[1])
+    def split(self, units: int, fan_in: int) -> tuple[Shape, int]:
+        return (units, *self.kernel, fan_in // (self.kernel[0] * self.kernel[1])), units
 
 
 @dataclass(frozen=True, init=False)
@@ -121,11 +121,11 @@ class Pool(BuiltIn):
         vars(self).update(size=_pair("size", size))
 
     def fields(self) -> Fields:
-        return {"kernel": self.size}
+        return _to_fields("kernel", self.size)
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
-        return cls(fields["kernel"])
+        return cls(_from_fields("kernel", fields))
 
 
 class MaxPool(Pool):
@@ -142,6 +142,28 @@ class AveragePool(Pool):
     """The mean of each window, as PyTorch's `AvgPool2d`. `size` is as for `MaxPool`."""
 
     kind = "average_pool"
+
+
+@dataclass(frozen=True)
+class LayerNorm(BuiltIn):
+    """Standardises each sample's values, then applies a gain and a bias to each, as PyTorch's
+    `LayerNorm` with an epsilon of 1e-5. Put it after a dense layer, whose activation comes first.
+    It flattens an image. `decay_biases=False` spares its gains too.
+    """
+
+    kind = "layer_norm"
+    flattens = True
+
+    def split(self, units: int, fan_in: int) -> tuple[Shape, int]:
+        return (units // 2,), units // 2
+
+
+def _to_fields(name: str, pair: Pair) -> dict[str, int]:
+    return {f"{name}[0]": pair[0], f"{name}[1]": pair[1]}
+
+
+def _from_fields(name: str, fields: Fields) -> Pair:
+    return fields[f"{name}[0]"] or 1, fields[f"{name}[1]"] or 1
 
 
 def _pair(name: str, value: Any) -> Pair:

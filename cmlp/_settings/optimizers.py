@@ -1,14 +1,30 @@
 """The built-in optimizers. These are settings only: the state lives in the network."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import ClassVar
 
 from cmlp._base.checks import flag, optional
 
 PLAIN_MOMENTUM = 0.9
 
+OPTIMIZERS: dict[str, type[BuiltInOptimizer]] = {}  # by their names in C
+
 
 @dataclass(frozen=True)
-class SGD:
+class BuiltInOptimizer:
+    """Its fields are the settings that C describes, and the rate. Naming a `kind` registers it."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            OPTIMIZERS[cls.kind] = cls
+
+
+@dataclass(frozen=True)
+class SGD(BuiltInOptimizer):
     """Gradient descent: `v = momentum * v + g`, then `w -= learning_rate * v`.
 
     Attributes:
@@ -20,6 +36,7 @@ class SGD:
             so unless a rate is given.
     """
 
+    kind = "sgd"
     learning_rate: float | None = None
     momentum: float | None = None
     nesterov: bool = False
@@ -41,7 +58,7 @@ class SGD:
 
 
 @dataclass(frozen=True)
-class Adam:
+class Adam(BuiltInOptimizer):
     """Adam, as PyTorch documents it. Weight decay is part of its gradient.
 
     Attributes:
@@ -51,10 +68,18 @@ class Adam:
         epsilon: Added to the root of that mean before dividing by it.
     """
 
+    kind = "adam"
     learning_rate: float = 0.001
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
 
 
-OPTIMIZERS: dict[str, type[SGD | Adam]] = {"sgd": SGD, "adam": Adam}  # by their names in C
+class AdamW(Adam):
+    """Adam with decoupled weight decay, as in PyTorch. It takes `Adam`'s arguments.
+
+    Before each step the weights shrink by the share `learning_rate * weight_decay`, where the
+    decay is the network's, and so 0 unless you give one.
+    """
+
+    kind = "adamw"

@@ -46,7 +46,7 @@ def flatten_sizes(sizes: Any) -> tuple[dict[str, Any], list[Kind]]:
             fields["initial"] = layer.initial(math.prod(inputs))
             fields["parameters"] = len(fields["initial"])
     # A strip with many channels is legitimate, so this cannot be an error.
-    spans_rows = any(fields.get("kernel", (1, 1))[0] > 1 for fields in settings["layers"])
+    spans_rows = any(fields.get("kernel[0]", 1) > 1 for fields in settings["layers"])
     if spans_rows and (advice := _if_channels_first(settings)):
         warnings.warn(f"check sizes[0]{advice}", stacklevel=4)
     return settings, layers
@@ -100,11 +100,9 @@ def check_own_layers(settings: dict[str, Any]) -> None:
 
 
 def _parameters(layer: Kind, shape: Mapping[str, int]) -> tuple[Shape | None, int]:
-    """C keeps parameters that multiply no input as biases. To the user they are the weights."""
-    units, fan_in = shape["units"], shape["fan_in"]
-    if isinstance(layer, Layer) or not fan_in:
-        return (units,) if units else None, 0
-    return layer.weight_shape(units, fan_in), units
+    if not (units := shape["units"]):
+        return None, 0
+    return ((units,), 0) if isinstance(layer, Layer) else layer.split(units, shape["fan_in"])
 
 
 def _layers(settings: Mapping[str, Any]) -> list[Kind]:

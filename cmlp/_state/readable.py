@@ -39,7 +39,8 @@ class ReadableNetwork(Core):
     @property
     def weights(self) -> Arrays:
         """Read-only copies of each layer's `(out, in)` matrix; a `Conv`'s are `(out, height, width,
-        in)`, and a `Layer`'s are its parameters. A layer without parameters has no entry."""
+        in)`, and a `Layer`'s are its parameters. A `LayerNorm`'s are its gains. A layer
+        without parameters has no entry."""
         return split(self.parameters, self._plan())[0]
 
     @weights.setter
@@ -67,11 +68,7 @@ class ReadableNetwork(Core):
     def optimizer_state(self) -> dict[str, Array]:
         """Read-only copies, each like `parameters`: SGD's `"velocity"`, Adam's `"first_moment"`
         and `"second_moment"`, or an extension's `"slot_0"` and so on."""
-        described = self._describe()
-        builtin = {"sgd": ["velocity"], "adam": ["first_moment", "second_moment"]}
-        slots = range(described["slots"])
-        names = builtin.get(described["optimizer"], [f"slot_{slot}" for slot in slots])
-        return {names[slot]: read_only(self._get_slot(slot)) for slot in slots}
+        return {name: read_only(flat) for name, flat in self._get_slots().items()}
 
     @property
     def learning_rate(self) -> float:

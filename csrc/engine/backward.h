@@ -33,7 +33,7 @@ INLINE vec apply_slopes(const layer_scratch *s, region part) {
 /* One sample's deltas, from the output layer's down to layer `lowest`. Returns the squares of those
  * that it adds. */
 INLINE vec backward_sample(const pass *p, size_t lowest, const bool usual) {
-    const network_layer *layer = last_layer(p->net);
+    const network_layer *layer = p->net->last;
     vec total = splat(0);
     for (layer_scratch *s = p->s->last; s > p->s->layers + lowest; s--, layer--) {
         const region below = all_of(p, layer->inputs, true);
@@ -50,7 +50,7 @@ INLINE vec backward_sample(const pass *p, size_t lowest, const bool usual) {
 /* For a batch: part of the deltas of the layer below l or, below the first, of dLoss/dx. */
 static void backward_layer(const pass *p, size_t l, region part) {
     const network_layer *layer = &p->net->layers[l];
-    const layer_scratch *s = &p->s->layers[l];
+    layer_scratch *s = &p->s->layers[l];
     kind_of(layer)->backward(layer, &s->arrays, part, &p->worker->own);
     if (l > 0) p->worker->delta_squares += apply_slopes(s - 1, part);
 }

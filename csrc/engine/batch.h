@@ -2,7 +2,6 @@
  * meet after each stage. */
 #pragma once
 
-#include "../optimizers/drift.h"
 #include "backward.h"
 #include "sharing.h"
 
@@ -20,7 +19,6 @@ typedef struct {
     bool stores_all; /* whether dense layers store their gradients too */
     real *predictions, *input_gradients, *row_losses; /* each is filled in unless it is NULL */
     loss_sum loss;
-    real error, surprise; /* adaptive SGD's: means over the batch; see optimizers/drift.h */
 
     size_t layer; /* of the stage in hand */
     bool adds;    /* whether earlier chunks have stored gradients */
@@ -46,11 +44,13 @@ INLINE pass all_rows(const batch_run *run, size_t worker) {
 }
 
 /* A worker's part of some columns that a layer computes. */
-INLINE region own_part(const pass *p, const network_layer *layer, size_t columns, bool whole_rows) {
+INLINE region own_part(const pass *p, size_t l, size_t columns) {
     const work_share share = p->worker->own.matrix.share;
     const region whole = all_of(p, columns, false);
-    return kind_of(layer)->takes_columns && !whole_rows ? share_of_columns(whole, share)
-                                                        : share_of_rows(whole, share);
+    return kind_of(&p->net->layers[l])->takes_columns &&
+                   matrix_takes_columns(&p->s->layers[l].arrays.matrix)
+               ? share_of_columns(whole, share)
+               : share_of_rows(whole, share);
 }
 
 static void read_stage(void *context, size_t worker) {
@@ -61,8 +61,7 @@ static void read_stage(void *context, size_t worker) {
 static void forward_stage(void *context, size_t worker) {
     const batch_run *run = context;
     const pass p = all_rows(run, worker);
-    const network_layer *layer = &p.net->layers[run->layer];
-    const region part = own_part(&p, layer, layer->outputs, run->layer == 0 && is_sparse(p.data));
+    const region part = own_part(&p, run->layer, p.net->layers[run->layer].outputs);
     if (part.rows) forward_layer(&p, run->layer, part);
 }
 
@@ -78,8 +77,7 @@ static void score_stage(void *context, size_t worker) {
 static void backward_stage(void *context, size_t worker) {
     const batch_run *run = context;
     const pass p = all_rows(run, worker);
-    const network_layer *layer = &p.net->layers[run->layer];
-    const region part = own_part(&p, layer, layer->inputs, false);
+    const region part = own_part(&p, run->layer, p.net->layers[run->layer].inputs);
     if (part.rows) backward_layer(&p, run->layer, part);
 }
 
@@ -89,73 +87,39 @@ static void input_gradient_stage(void *context, size_t worker) {
     if (p.rows) write_input_gradients(&p, run->per_row, run->input_gradients, false);
 }
 
-/* A dense layer's gradient is applied as it is made, unless something needs all of it at once.
- * Sparse rows of a batch share lines, so theirs must be added up first. */
+/* A dense layer's gradient is applied as it is made, unless something needs all of it at once. */
 INLINE bool stores_gradient(const batch_run *run, size_t l, const bool single) {
-    const network_layer *layer = &run->chunk.net->layers[l];
-    if (layer->kind != DENSE_KIND) return layer->parameters.units;
-    return run->stores_all ||
-           (l == 0 && is_sparse(run->chunk.data) && (!single || run->chunk.net->optimizer == ADAM));
-}
-
-static void store_sparse_gradient(const pass *p) {
-    layer_scratch *s = p->s->layers;
-    for (size_t r = 0; r < p->rows; r++) {
-        const sparse_vector *x = read_sparse_inputs(p, r);
-        s->batch_x_squares += x->count ? sum_lanes(squares_of(x->values, x->count)) : 0;
-        matrix_add_sparse(&p->net->layers->parameters, &s->arrays.matrix, x,
-                          row_of(s->arrays.delta, r));
-    }
+    const matrix *m = &run->chunk.net->layers[l].parameters;
+    return (run->stores_all && m->units) ||
+           matrix_must_store(m, &run->chunk.s->layers[l].arrays.matrix, single);
 }
 
 /* `run->layer` tells whether this is a single sample. */
 static void gradient_stage(void *context, size_t worker) {
     const batch_run *run = context;
-    const pass p = all_rows(run, worker);
+    pass p = all_rows(run, worker);
+    p.rereads = true, p.worker->own.matrix.source = &p;
     for (size_t l = run->lowest; l < p.net->depth; l++) {
         const network_layer *layer = &p.net->layers[l];
-        layer_scratch *s = &p.s->layers[l];
+        layer_arrays *arrays = &p.s->layers[l].arrays;
         if (!stores_gradient(run, l, run->layer)) continue;
-        if (l == 0 && is_sparse(p.data)) {
-            if (worker == 0) store_sparse_gradient(&p);
-            continue;
-        }
-        kind_of(layer)->gradient(layer, &s->arrays, p.rows, run->adds, &p.worker->own);
-        if (p.net->optimizer == ADAPTIVE_SGD && l % run->workers == worker)
-            s->batch_x_squares +=
-                sum_lanes(squares_in(s->arrays.x, all_of(&p, layer->inputs, false)));
+        kind_of(layer)->gradient(layer, arrays, p.rows, run->adds, &p.worker->own);
+        if (kind_of_optimizer(&p.net->optimizer)->shape_stored && l % run->workers == worker)
+            matrix_note_inputs(&arrays->matrix, arrays->x, all_of(&p, layer->inputs, false));
     }
 }
 
-/* Adds the chunk's gradient to those that are stored. */
+/* Adds the chunk's gradient to those that are stored, if any are. */
 OUTLINE void store_gradients(batch_run *run, const bool single) {
     const pass *p = &run->chunk;
-    for (size_t l = run->lowest; !run->adds && l < p->net->depth; l++) {
+    bool stores_any = false;
+    for (size_t l = run->lowest; l < p->net->depth; l++) {
         if (!stores_gradient(run, l, single)) continue;
-        p->s->layers[l].batch_x_squares = 0;
-        matrix_begin_gradient(&p->net->layers[l].parameters, &p->s->layers[l].arrays.matrix,
-                              l == 0 && is_sparse(p->data));
+        stores_any = true;
+        if (!run->adds)
+            matrix_begin_gradient(&p->net->layers[l].parameters, &p->s->layers[l].arrays.matrix);
     }
-    run_stage(run, gradient_stage, single);
-}
-
-static void add_up_errors(batch_run *run) {
-    const pass *p = &run->chunk;
-    const network_layer *last = last_layer(p->net);
-    const real *totals = last->optimizer.totals, rows = 1 / run->per_row;
-    const row_block deltas = p->s->last->arrays.delta;
-    vec errors = splat(0), surprises = splat(0);
-    for (size_t first = 0; first < p->rows; first += LANES) {
-        vec squares[LANES];
-        for (size_t r = 0; r < LANES; r++)
-            squares[r] = first + r < p->rows ? squares_of(row_of(deltas, first + r), last->outputs)
-                                             : splat(0);
-        const vec error = fold(squares, LANES) * rows * rows; /* a delta holds 1 / B */
-        errors += error;
-        surprises += keep_first(surprise_at(totals, error), p->rows - first, 0);
-    }
-    run->error += sum_lanes(errors) * run->per_row;
-    run->surprise += sum_lanes(surprises) * run->per_row;
+    if (stores_any) run_stage(run, gradient_stage, single);
 }
 
 static void add_up_chunk(batch_run *run, square_sums *squares) {
@@ -165,7 +129,9 @@ static void add_up_chunk(batch_run *run, square_sums *squares) {
         x += w->x_squares, delta += w->delta_squares;
     for (size_t r = 0; r < p->rows; r++) losses += p->s->losses[r];
     squares->x += sum_lanes(x), squares->delta += sum_lanes(delta);
-    if (p->net->optimizer == ADAPTIVE_SGD && p->purpose == TRAINING) add_up_errors(run);
+    const optimizer_kind *kind = kind_of_optimizer(&p->net->optimizer);
+    if (kind->see_errors && p->purpose == TRAINING)
+        kind->see_errors(&p->net->optimizer, p->s->last, p->rows, run->per_row, run->adds);
     run->loss.sum += sum_lanes(losses);
     const bool has_totals = has_softmax_totals(p);
     if (has_totals) run->loss.sum += sum_of_log_totals(p);
@@ -186,39 +152,33 @@ static void run_chunk(batch_run *run) {
     run_stage(run, score_stage, 0);
     for (size_t l = depth - 1; l > lowest; l--) run_stage(run, backward_stage, l);
     if (run->input_gradients) run_stage(run, input_gradient_stage, 0);
-    if (run->lowest < depth && (run->stores_all || !p->net->is_all_dense || is_sparse(p->data)))
-        store_gradients(run, false);
+    store_gradients(run, false);
 }
 
 /* Positions [first, first + rows) as one batch. Unless all gradients are stored, they must fit in a
  * chunk. */
 static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, square_sums *squares) {
     pass *p = &run->chunk;
-    run->per_row = 1 / (real)rows, run->error = run->surprise = 0;
+    run->per_row = 1 / (real)rows;
     assign_workers(p->net, p->s, run->workers, rows);
     for (size_t done = 0; done < rows; done += p->rows) {
         p->position = first + done;
         p->rows = smaller(run->chunk_rows, rows - done);
         p->sample = p->net->samples + done;
-        if ((run->adds = done > 0)) TRY(pace(run->workspace, run->chunk_rows, 3 * p->net->work));
+        if ((run->adds = done > 0))
+            TRY(poll_caller(run->workspace, run->chunk_rows, 3 * p->net->work));
         run_chunk(run);
         add_up_chunk(run, squares);
     }
     return CMLP_OK;
 }
 
-/* Sparse inputs read the first layer's lines as they are. */
-INLINE size_t first_exposed_layer(const request *call, unsigned parts) {
-    return is_sparse(call->data) && !(parts & INPUT_GRADIENT);
-}
-
-INLINE bool is_settled_from(const cmlp_network *net, size_t first) {
-    for (size_t l = first; l < net->depth; l++)
-        if (!matrix_is_settled(&net->layers[l].parameters)) return false;
+INLINE bool is_settled(const cmlp_network *net) {
+    FOR_EACH_LAYER(layer, net) if (!matrix_is_settled(&layer->parameters)) return false;
     return true;
 }
 
-static void expose_parameters(const cmlp_network *net, scratch *s, size_t first) {
-    for (size_t l = first; l < net->depth; l++)
-        matrix_expose(&net->layers[l].parameters, &s->layers[l].arrays.matrix);
+static void expose_parameters(const cmlp_network *net, scratch *s, bool to_inputs) {
+    for (size_t l = 0; l < net->depth; l++)
+        matrix_expose(&net->layers[l].parameters, &s->layers[l].arrays.matrix, to_inputs);
 }

@@ -17,17 +17,21 @@ OUTLINE cmlp_status survey_sparse(const request *call, size_t *nonzeros) {
     return CMLP_OK;
 }
 
-/* Reserves what `need` says, and what the form of the inputs needs. */
-INLINE cmlp_status reserve_for(const cmlp_network *net, const request *call, plan need) {
+/* Reserves what `need` says, and what the form of the inputs needs, and tells the first layer where
+ * to find them. */
+INLINE cmlp_status reserve_for(const cmlp_network *net, const request *call, scratch_plan need) {
     if (is_sparse(call->data)) {
         TRY(survey_sparse(call, &need.nonzeros));
         /* A scaler that runs can shift any column of a row that it observes, while it is in all. */
         const bool may_shift = net->input_scaler.is_stepwise;
         need.nonzeros += net->input_scaler.shifted_count + (may_shift ? 2 * need.nonzeros : 0);
     } else {
-        need.parts |= DENSE_INPUT;
+        need.parts = (need.parts | DENSE_INPUT) & ~(unsigned)SPARSE_GRADIENT;
     }
-    return reserve(net, call->workspace, need);
+    TRY(reserve(net, call->workspace, need));
+    matrix_work *first = &((scratch *)call->workspace->memory)->layers->arrays.matrix;
+    first->read_sparse = is_sparse(call->data) ? read_sparse_inputs : NULL;
+    return CMLP_OK;
 }
 
 INLINE bool is_acceptable(double value, bool allows_nan) {
@@ -36,7 +40,7 @@ INLINE bool is_acceptable(double value, bool allows_nan) {
 
 OUTLINE cmlp_status check_sparse_row(cmlp_workspace *workspace, const cmlp_matrix *x, size_t row,
                                      bool allows_nan) {
-    const scratch *s = workspace->scratch;
+    const scratch *s = workspace->memory;
     uint64_t start = sparse_index(x, x->starts, row), end = sparse_index(x, x->starts, row + 1);
     entry *entries = s->workers->entries;
     size_t count = cmlp_read_entries(entries, s->plan.nonzeros, x, row);
@@ -82,7 +86,7 @@ INLINE cmlp_status check_finite(cmlp_workspace *workspace, const cmlp_matrix *m,
 OUTLINE cmlp_status check_target_range(const cmlp_network *net, const request *call, size_t first,
                                        size_t count, bool probabilities) {
     const cmlp_matrix *y = &call->data->y;
-    real *values = ((scratch *)call->workspace->scratch)->target.at;
+    real *values = ((scratch *)call->workspace->memory)->target.at;
     for (size_t row = first; row < first + count; row++) {
         read_row(values, y, row);
         real total = 0;
@@ -92,24 +96,23 @@ OUTLINE cmlp_status check_target_range(const cmlp_network *net, const request *c
                 return fail(call->workspace,
                             probabilities ? CMLP_BAD_PROBABILITY : CMLP_NEGATIVE_COUNT, row, i,
                             values[i]);
-        if (last_layer(net)->traits & JOINT && (total < (real)(1 - DISTRIBUTION_TOLERANCE) ||
-                                                total > (real)(1 + DISTRIBUTION_TOLERANCE)))
+        if (net->last->traits & JOINT && (total < (real)(1 - DISTRIBUTION_TOLERANCE) ||
+                                          total > (real)(1 + DISTRIBUTION_TOLERANCE)))
             return fail(call->workspace, CMLP_BAD_DISTRIBUTION, row, 0, total);
     }
     return CMLP_OK;
 }
 
 INLINE bool has_class_indices(const cmlp_network *net, const cmlp_data *data) {
-    return last_layer(net)->traits & JOINT && data->y.columns == 1;
+    return net->last->traits & JOINT && data->y.columns == 1;
 }
 
 INLINE cmlp_status check_classes(const cmlp_network *net, const request *call, size_t first,
                                  size_t count) {
-    const double classes = (double)(int32_t)last_layer(net)->outputs;
+    const double classes = (double)(int32_t)net->last->outputs;
     const cmlp_matrix y = call->data->y;
     if (y.type == CMLP_INT64 && y.row_stride == sizeof(int64_t)) { /* NumPy's usual, in one sweep */
-        const uint64_t *labels = (const uint64_t *)y.values + first,
-                       limit = last_layer(net)->outputs;
+        const uint64_t *labels = (const uint64_t *)y.values + first, limit = net->last->outputs;
         uint64_t beyond = 0;
         for (size_t k = 0; k < count; k++) beyond |= labels[k] >= limit;
         if (!beyond) return CMLP_OK;
@@ -125,7 +128,7 @@ INLINE cmlp_status check_classes(const cmlp_network *net, const request *call, s
 INLINE cmlp_status check_targets(const cmlp_network *net, const request *call, size_t first,
                                  size_t count) {
     const cmlp_data *data = call->data;
-    const scratch *s = call->workspace->scratch;
+    const scratch *s = call->workspace->memory;
     if (data->weights.values)
         TRY(check_finite(call->workspace, &data->weights, first, count, s->weight.at, false,
                          CMLP_WEIGHT_NOT_FINITE));
@@ -139,7 +142,7 @@ INLINE cmlp_status check_targets(const cmlp_network *net, const request *call, s
 
 INLINE cmlp_status check_rows(const cmlp_network *net, const request *call, size_t first,
                               size_t count) {
-    const scratch *s = call->workspace->scratch;
+    const scratch *s = call->workspace->memory;
     TRY(check_finite(call->workspace, &call->data->x, first, count, s->layers->arrays.x.at,
                      net->config.missing, CMLP_X_NOT_FINITE));
     return call->data->y.values ? check_targets(net, call, first, count) : CMLP_OK;
@@ -147,12 +150,12 @@ INLINE cmlp_status check_rows(const cmlp_network *net, const request *call, size
 
 OUTLINE cmlp_status check_all_rows(const cmlp_network *net, const request *call) {
     const cmlp_matrix *x = &call->data->x;
-    const scratch *s = call->workspace->scratch;
+    const scratch *s = call->workspace->memory;
     const size_t block = 256, cost = x->starts ? s->plan.nonzeros : x->columns;
     for (size_t first = 0; first < x->rows; first += block) {
         size_t count = smaller(block, x->rows - first);
         TRY(check_rows(net, call, first, count));
-        TRY(pace(call->workspace, count, cost));
+        TRY(poll_caller(call->workspace, count, cost));
     }
     return CMLP_OK;
 }
@@ -162,11 +165,11 @@ INLINE cmlp_status check_values(const cmlp_network *net, const request *call) {
     if (call->data->checked) return CMLP_OK;
     if (call->data->x.rows != 1) return check_all_rows(net, call);
     TRY(check_rows(net, call, 0, 1));
-    return pace(call->workspace, 1,
-                net->work); /* so that a caller's loop of steps can be stopped */
+    return poll_caller(call->workspace, 1,
+                       net->work); /* so that a caller's loop of steps can be stopped */
 }
 
-static cmlp_status check(const cmlp_network *net, request *call) {
-    TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1}));
+static cmlp_status check_data(const cmlp_network *net, request *call) {
+    TRY(reserve_for(net, call, (scratch_plan){.rows = 1, .workers = 1}));
     return call->data->checked ? CMLP_OK : check_all_rows(net, call);
 }

@@ -1,21 +1,10 @@
 /* The forward pass:  a_l = layer l of z_(l-1);  z_l = f_l(a_l). */
 #pragma once
 
+#include "../base/random.h"
 #include "../kernels/dropout.h"
 #include "../kernels/softmax.h"
-#include "../random.h"
 #include "read.h"
-
-INLINE real *corner_of(row_block block, region part) {
-    return row_of(block, part.row) + part.column;
-}
-
-INLINE vec squares_in(row_block block, region part) {
-    vec squares = splat(0);
-    for (size_t r = 0; r < part.rows; r++)
-        squares += squares_of(corner_of(block, part) + r * block.stride, part.columns);
-    return squares;
-}
 
 /* An extension writes exactly n numbers. */
 INLINE void clear_padding(real *x, size_t n) {
@@ -44,21 +33,6 @@ OUTLINE vec drop_out(const pass *p, size_t l, region part) {
     return squares_in(s->z, part);
 }
 
-/* The first layer on sparse rows, each read as it is needed. Returns their squares. */
-OUTLINE vec multiply_sparse_rows(const pass *p, region part) {
-    layer_scratch *s = p->s->layers;
-    vec squares = splat(0);
-    for (size_t r = part.row; r < part.row + part.rows; r++) {
-        const sparse_vector *x = read_sparse_inputs(p, r);
-        line_set unused;
-        squares += survey_inputs(p, r, x->values, x->count);
-        matrix_multiply_sparse(&p->net->layers->parameters,
-                               p->worker == p->s->workers ? &s->arrays.matrix.used : &unused, x,
-                               row_of(s->arrays.a, r));
-    }
-    return squares;
-}
-
 /* Part of z_l from a_l. Returns its squares. A softmax is left to finish_output. */
 INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer_scratch *s,
                           region part, const bool usual) {
@@ -75,7 +49,7 @@ INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer
 
 /* A softmax leaves its lowered a where it was, for the loss. */
 INLINE void finish_output(const pass *p, const bool single) {
-    const network_layer *last = last_layer(p->net);
+    const network_layer *last = p->net->last;
     const layer_scratch *s = p->s->last;
     if (!(last->traits & JOINT)) return;
     if (single)
@@ -89,42 +63,31 @@ INLINE void finish_output(const pass *p, const bool single) {
 INLINE vec forward_sample(const pass *p, size_t depth, const bool usual) {
     const network_layer *layer = p->net->layers, *end = layer + depth;
     layer_scratch *s = p->s->layers;
-    bool sparse = UNUSUALLY(is_sparse(p->data));
-    vec squares = sparse ? multiply_sparse_rows(p, all_of(p, layer->outputs, true))
-                         : read_dense_inputs(p, true),
-        total = splat(0);
-    for (; layer < end; layer++, s++, sparse = false) {
+    vec squares = read_sample(p, usual), total = splat(0);
+    for (; layer < end; layer++, s++) {
         const region part = all_of(p, layer->outputs, true);
         total += s->x_squares = squares;
         if (UNUSUALLY(layer->kind != DENSE_KIND))
             kind_of(layer)->forward(layer, &s->arrays, part, &p->worker->own);
-        else if (!sparse)
+        else
             matrix_multiply_sample(&layer->parameters, &s->arrays.matrix, s->arrays.x.at,
-                                   s->arrays.a.at);
+                                   s->arrays.a.at, &p->worker->own.matrix, usual);
         squares = activate_layer(p, layer, s, part, usual);
     }
     if (depth == p->net->depth) finish_output(p, true);
     return total;
 }
 
-/* A batch through part of layer l. Sparse rows must be taken whole. */
+/* A batch through part of layer l. */
 OUTLINE void forward_layer(const pass *p, size_t l, region part) {
     const network_layer *layer = &p->net->layers[l];
-    const layer_scratch *s = &p->s->layers[l];
+    layer_scratch *s = &p->s->layers[l];
     worker_scratch *worker = p->worker;
-    if (l == 0 && is_sparse(p->data)) {
-        worker->x_squares += multiply_sparse_rows(p, part);
-    } else {
-        if (l == 0) worker->own.matrix.upcoming = upcoming_inputs(p);
-        kind_of(layer)->forward(layer, &s->arrays, part, &worker->own);
-        worker->own.matrix.upcoming = (upcoming_bytes){0};
-    }
+    if (l == 0) worker->own.matrix.source = p, worker->own.matrix.upcoming = upcoming_inputs(p);
+    kind_of(layer)->forward(layer, &s->arrays, part, &worker->own);
+    worker->own.matrix.upcoming = (upcoming_bytes){0};
     const vec squares = activate_layer(p, layer, s, part, false);
     if (l + 1 < p->net->depth) worker->x_squares += squares;
-}
-
-INLINE void read_batch(const pass *p) {
-    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_batch(p);
 }
 
 /* A batch through the first `depth` layers, by one worker. */
@@ -138,7 +101,7 @@ static void forward_batch(const pass *p, size_t depth) {
 /* Copies the pass's outputs to their rows of `out`, in the user's units, and notes any that is not
  * finite. Overwrites them. */
 INLINE void write_predictions(const pass *p, real *out, const bool single) {
-    const size_t n = last_layer(p->net)->outputs, rows = row_count(p, single);
+    const size_t n = p->net->last->outputs, rows = row_count(p, single);
     const column_scaler *scaler = &p->net->target_scaler;
     const row_block outputs = rows_from(p->s->last->z, first_row(p, single));
     const size_t last = (n - 1) / LANES * LANES;

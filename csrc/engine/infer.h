@@ -48,13 +48,13 @@ static void infer_share(void *context, size_t worker) {
 }
 
 /* Readies the workspace for batches that only read the network. */
-static cmlp_status reserve_for_reading(const cmlp_network *net, const request *call, plan need) {
-    const size_t first = first_exposed_layer(call, need.parts);
-    if (!is_settled_from(net, first)) need.parts |= CURRENT_COPIES | (first ? 0 : DENSE_INPUT);
+static cmlp_status reserve_for_reading(const cmlp_network *net, const request *call,
+                                       scratch_plan need) {
+    if (!is_settled(net)) need.parts |= CURRENT_COPIES;
     need.rows = larger(need.rows, 2); /* a plan for one row has no panels */
     TRY(reserve_for(net, call, need));
-    expose_parameters(net, call->workspace->scratch, first);
-    assign_workers(net, call->workspace->scratch, need.workers, call->rows);
+    expose_parameters(net, call->workspace->memory, need.parts & INPUT_GRADIENT);
+    assign_workers(net, call->workspace->memory, need.workers, call->rows);
     return CMLP_OK;
 }
 
@@ -62,7 +62,8 @@ static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
     const size_t most = net->uses_bfloat16 ? PAIRED_BLOCK_ROWS : BLOCK_ROWS;
     const size_t block = smaller(call->rows, smaller(most, chunk_rows(net, is_sparse(call->data))));
     const size_t cost = row_cost(net, call->data), workers = workers_for_rows(net, call);
-    TRY(reserve_for_reading(net, call, (plan){.rows = workers * block, .workers = workers}));
+    TRY(reserve_for_reading(net, call,
+                            (scratch_plan){.rows = workers * block, .workers = workers}));
     inference job = {start_pass(net, call, PREDICTING), call, block, workers};
     const size_t round =
         block * workers * larger(1, (size_t)WORK_BETWEEN_POLLS / (cost + WORK_PER_ROW) / block);
@@ -72,7 +73,7 @@ static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
         job.round.position = first;
         job.round.rows = smaller(round, call->rows - first);
         cmlp_run_job(team, workers, infer_share, &job);
-        status = pace(call->workspace, job.round.rows, cost);
+        status = poll_caller(call->workspace, job.round.rows, cost);
     }
     cmlp_stop_team(&net->config.host, team);
     if (status) collect_flaws(job.round.s);
@@ -81,39 +82,38 @@ static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
 
 /* Dense inputs are checked as they are read, which saves a sweep. This finds what was noted. */
 OUTLINE cmlp_status explain_flaw(const cmlp_network *net, request *call, size_t columns) {
-    TRY(check(net, call));
+    TRY(check_data(net, call));
     size_t total = call->rows * columns, index = first_flaw(call->out, total);
     return fail(call->workspace, CMLP_OVERFLOW, index < total ? index / columns : 0, 0, 0);
 }
 
-static cmlp_status transform(const cmlp_network *net, request *call) {
-    if (is_sparse(call->data)) TRY(check(net, call));
-    if (!HAS_BATCHES || call->rows == 1 ||
-        (call->rows < FEWEST_ROWS_TO_COPY && !is_settled_from(net, 0))) {
-        TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1}));
+static cmlp_status transform_rows(const cmlp_network *net, request *call) {
+    if (is_sparse(call->data)) TRY(check_data(net, call));
+    if (!HAS_BATCHES || call->rows == 1 || (call->rows < FEWEST_ROWS_TO_COPY && !is_settled(net))) {
+        TRY(reserve_for(net, call, (scratch_plan){.rows = 1, .workers = 1}));
         pass p = start_pass(net, call, PREDICTING);
         if (!net->is_all_dense) assign_workers(net, p.s, 1, 1);
         for (; p.position < call->rows; p.position++) infer_sample(&p, call->depth, call->out);
     } else {
         TRY(infer_in_blocks(net, call));
     }
-    if (!collect_flaws(call->workspace->scratch)) return CMLP_OK;
+    if (!collect_flaws(call->workspace->memory)) return CMLP_OK;
     return explain_flaw(net, call,
                         call->depth ? net->layers[call->depth - 1].outputs : net->config.inputs);
 }
 
 /* Runs all the rows as one batch. `run` says what is wanted of it. */
 static cmlp_status differentiate(const cmlp_network *net, request *call, batch_run *run) {
-    TRY(check(net, call));
-    const bool sparse = is_sparse(call->data);
+    TRY(check_data(net, call));
     run->workspace = call->workspace;
-    run->chunk_rows = smaller(call->rows, chunk_rows(net, sparse && !run->input_gradients));
+    run->chunk_rows =
+        smaller(call->rows, chunk_rows(net, is_sparse(call->data) && !run->input_gradients));
     run->workers = workers_for_chunks(net, call, run->chunk_rows);
     run->lowest = run->stores_all ? 0 : net->depth;
     run->loss.totals = 1;
-    const unsigned parts = (run->stores_all ? ALL_GRADIENTS | (sparse ? SPARSE_GRADIENT : 0) : 0) |
+    const unsigned parts = (run->stores_all ? ALL_GRADIENTS | SPARSE_GRADIENT : 0) |
                            (run->input_gradients ? INPUT_GRADIENT : 0);
-    TRY(reserve_for_reading(net, call, (plan){run->chunk_rows, run->workers, 0, parts}));
+    TRY(reserve_for_reading(net, call, (scratch_plan){run->chunk_rows, run->workers, 0, parts}));
     run->chunk = start_pass(net, call, DIFFERENTIATING);
     run->team = cmlp_start_team(&net->config.host, run->workers);
     cmlp_status status = run_batch(run, 0, call->rows, &(square_sums){0});
@@ -123,7 +123,7 @@ static cmlp_status differentiate(const cmlp_network *net, request *call, batch_r
     return status || !flawed ? status : explain_flaw(net, call, net->config.inputs);
 }
 
-static cmlp_status evaluate(const cmlp_network *net, request *call) {
+static cmlp_status evaluate_rows(const cmlp_network *net, request *call) {
     if (!HAS_BATCHES) return CMLP_BAD_ARGUMENT;
     real *flat = call->out;
     batch_run run = {.stores_all = flat, .row_losses = call->row_losses};
@@ -138,7 +138,7 @@ static cmlp_status evaluate(const cmlp_network *net, request *call) {
     return finite ? CMLP_OK : fail(call->workspace, CMLP_OVERFLOW, 0, 0, 0);
 }
 
-static cmlp_status input_gradient(const cmlp_network *net, request *call) {
+static cmlp_status find_input_gradients(const cmlp_network *net, request *call) {
     if (!HAS_BATCHES) return CMLP_BAD_ARGUMENT;
     return differentiate(net, call, &(batch_run){.input_gradients = call->out});
 }

@@ -7,7 +7,7 @@
 #include "forward.h"
 
 INLINE bool is_softmax_cross_entropy(const cmlp_network *net) {
-    return last_layer(net)->traits & JOINT && !net->custom_loss && net->loss == cross_entropy_id;
+    return net->last->traits & JOINT && !net->custom_loss && net->loss == cross_entropy_id;
 }
 
 /* Lanes i to i + LANES of a row that is 1 at `index`, and else 0. */
@@ -26,7 +26,7 @@ INLINE vec score_classes(const pass *p, real per_row, const bool single) {
     const scratch *s = p->s;
     const cmlp_matrix y = p->data->y;
     const row_block deltas = s->last->arrays.delta, outputs = s->last->z;
-    const size_t n = last_layer(p->net)->outputs, first = first_row(p, single);
+    const size_t n = p->net->last->outputs, first = first_row(p, single);
     vec squares = splat(0), *losses = s->losses;
     const real *damping = s->damping;
     const int64_t *subset = p->data->subset;
@@ -66,7 +66,7 @@ OUTLINE real damp_outlying_target(const pass *p, const real *y, const real *weig
 INLINE real read_targets(const pass *p, size_t r) {
     const cmlp_matrix *weights = &p->data->weights;
     const column_scaler *scaler = &p->net->target_scaler;
-    const size_t n = last_layer(p->net)->outputs, row = data_row(p, r);
+    const size_t n = p->net->last->outputs, row = data_row(p, r);
     real *y = row_of(p->s->target, r), *weight = weights->values ? row_of(p->s->weight, r) : NULL;
     if (p->targets == ONE_OUTPUT)
         for (size_t i = 0; i < n; i += LANES) store(y + i, one_hot(p->output, i));
@@ -90,7 +90,7 @@ INLINE bool hides_target_scale(const cmlp_network *net) {
 
 /* Writes each output's loss to the spare row, and dLoss/dz to the deltas'. */
 OUTLINE void call_custom_loss(const pass *p, size_t r) {
-    const size_t n = last_layer(p->net)->outputs;
+    const size_t n = p->net->last->outputs;
     real *z = row_of(p->s->last->z, r), *y = row_of(p->s->target, r);
     if (hides_target_scale(p->net)) { /* then the output is linear, and its slopes are free */
         z = memcpy(row_of(p->s->last->slope, r), z, padded(n) * sizeof *z);
@@ -106,10 +106,14 @@ OUTLINE void call_custom_loss(const pass *p, size_t r) {
 INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_plain) {
     const cmlp_network *net = p->net;
     const layer_scratch *s = p->s->last;
-    const bool joint = !is_plain && last_layer(net)->traits & JOINT;
-    const outcome o = {load(row_of(s->arrays.a, r) + i), load(row_of(s->z, r) + i),
+    const bool joint = !is_plain && net->last->traits & JOINT;
+    const size_t given = net->config.loss_parameter_count, own = given > 1 ? i : 0;
+    const outcome o = {load(row_of(s->arrays.a, r) + i),
+                       load(row_of(s->z, r) + i),
                        joint ? splat(1) : load(row_of(s->slope, r) + i),
-                       load(row_of(p->s->target, r) + i)};
+                       load(row_of(p->s->target, r) + i),
+                       own ? net->loss_parameters + own : net->loss_parameters,
+                       given > 1 ? given - i : 0};
     const column_scaler *scaler = &net->target_scaler;
     const vec unit = scaler->is_active ? 1 / load((const real *)scaler->factor + i) : splat(1);
     if (!is_plain && p->targets != TARGETS) return (with_slope){splat(0), o.y * o.slope * unit};
@@ -120,15 +124,15 @@ INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_p
     const with_slope scaled = loss_term(net->loss, o);
     if (!hides_target_scale(net)) return scaled;
     /* Training follows the scaled errors, so that each output counts alike in any units. */
-    const with_slope seen =
-        loss_term(net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0)});
+    const with_slope seen = loss_term(
+        net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0), o.parameters, o.count});
     return (with_slope){seen.value, p->purpose == TRAINING ? scaled.slope : seen.slope};
 }
 
 /* `is_plain`: a built-in loss, on outputs that are not a softmax. */
 INLINE vec score_row(const pass *p, size_t r, real per_row, const bool is_plain) {
     const cmlp_network *net = p->net;
-    const size_t n = last_layer(net)->outputs;
+    const size_t n = net->last->outputs;
     const real factor = per_row * read_targets(p, r);
     const real *weight = p->data->weights.values ? row_of(p->s->weight, r) : NULL;
     real *delta = row_of(p->s->last->arrays.delta, r);
@@ -144,7 +148,7 @@ INLINE vec score_row(const pass *p, size_t r, real per_row, const bool is_plain)
         squares = madd(d, d, squares);
     }
     p->s->losses[r] = loss;
-    if (is_plain || !(last_layer(net)->traits & JOINT)) return squares;
+    if (is_plain || !(net->last->traits & JOINT)) return squares;
     if (is_softmax_cross_entropy(net) && p->targets == TARGETS) return squares;
     through_softmax(delta, row_of(p->s->last->z, r), n);
     return squares_of(delta, n);
@@ -160,7 +164,7 @@ OUTLINE vec score_any_rows(const pass *p, real per_row) {
 INLINE vec score(const pass *p, real per_row, const bool single) {
     const cmlp_network *net = p->net;
     const bool built_in = p->targets == TARGETS && !net->custom_loss;
-    if (built_in && !(last_layer(net)->traits & JOINT)) {
+    if (built_in && !(net->last->traits & JOINT)) {
         vec squares = splat(0);
         for (size_t r = first_row(p, single), end = r + row_count(p, single); r < end; r++)
             squares += score_row(p, r, per_row, true);

@@ -1,7 +1,7 @@
 /* Rows of the data on their way through the network, and what every kind of call shares. */
 #pragma once
 
-#include "../float_mode.h"
+#include "../platform/float_mode.h"
 #include "scratch.h"
 
 typedef enum {
@@ -22,10 +22,11 @@ typedef struct {
     target_use targets;
     size_t output;      /* for ONE_OUTPUT */
     bool leaves_scaled; /* the predictions */
+    bool rereads;       /* sparse rows, for their gradient */
 } pass;
 
 INLINE pass start_pass(const cmlp_network *net, const request *call, pass_purpose purpose) {
-    scratch *s = call->workspace->scratch;
+    scratch *s = call->workspace->memory;
     return (pass){.net = net,
                   .s = s,
                   .data = call->data,
@@ -80,7 +81,7 @@ OUTLINE bool ask_to_stop(cmlp_workspace *workspace) {
 }
 
 /* Counts `rows` rows of `cost` each, and now and then asks the caller whether to go on. */
-INLINE cmlp_status pace(cmlp_workspace *workspace, size_t rows, size_t cost) {
+INLINE cmlp_status poll_caller(cmlp_workspace *workspace, size_t rows, size_t cost) {
     workspace->work += (uint64_t)rows * (cost + WORK_PER_ROW);
     return RARELY(workspace->work > WORK_BETWEEN_POLLS) && ask_to_stop(workspace) ? CMLP_INTERRUPTED
                                                                                   : CMLP_OK;

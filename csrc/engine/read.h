@@ -197,14 +197,16 @@ INLINE real scale_entry(const column_scaler *scaler, entry e) {
     return (real)(e.value - shift) * ((const real *)scaler->factor)[e.column];
 }
 
-/* Row r's scaled non-zeros. A column that is shifted is one of them even where the row omits it. */
-OUTLINE const sparse_vector *read_sparse_inputs(const pass *p, size_t r) {
+/* Row r's scaled non-zeros, which the first layer's matrix asks for. A column that is shifted is
+ * one of them even where the row omits it. */
+OUTLINE void read_sparse_inputs(const void *source, size_t r) {
+    const pass *p = source;
     const column_scaler *scaler = &p->net->input_scaler;
     const entry *entries = p->worker->entries;
     const size_t stored =
         cmlp_read_entries(p->worker->entries, p->s->plan.nonzeros - scaler->shifted_count,
                           &p->data->x, data_row(p, r));
-    sparse_vector *x = &p->worker->sparse;
+    sparse_vector *x = &p->worker->own.matrix.sparse;
     size_t count = 0;
     for (; count < stored; count++) {
         x->indices[count] = entries[count].column;
@@ -216,5 +218,17 @@ OUTLINE const sparse_vector *read_sparse_inputs(const pass *p, size_t r) {
         x->values[count++] = scale_entry(scaler, (entry){0, scaler->shifted[k]});
     }
     for (x->count = count; count % LANES; count++) x->values[count] = 0;
-    return x;
+    if (!p->rereads) p->worker->x_squares += survey_inputs(p, r, x->values, x->count);
+}
+
+/* Returns the squares of the scaled inputs. */
+INLINE vec read_sample(const pass *p, const bool usual) {
+    if (!UNUSUALLY(is_sparse(p->data))) return read_dense_inputs(p, true);
+    p->worker->x_squares = splat(0);
+    read_sparse_inputs(p, 0);
+    return p->worker->x_squares;
+}
+
+INLINE void read_batch(const pass *p) {
+    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_batch(p);
 }

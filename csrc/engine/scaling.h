@@ -25,7 +25,7 @@ INLINE void derive_as(column_scaler *scaler, size_t first, size_t end, const cml
 }
 
 /* A named scaler's shifts and factors follow from its statistics. */
-static void derive_scale(column_scaler *scaler, size_t first, size_t count) {
+static void derive_named_scale(column_scaler *scaler, size_t first, size_t count) {
     if (scaler->kind == CMLP_SCALE_STANDARD)
         derive_as(scaler, first, first + count, CMLP_SCALE_STANDARD);
     else if (scaler->kind == CMLP_SCALE_MINMAX)
@@ -35,8 +35,9 @@ static void derive_scale(column_scaler *scaler, size_t first, size_t count) {
 }
 
 /* What a named scaler does with some rows. */
+enum { BACK_UP, OBSERVE, DERIVE, ROLL_BACK };
 typedef struct {
-    enum { BACK_UP, OBSERVE, DERIVE, ROLL_BACK } action;
+    int action;
     column_scaler *scaler;
     double *backup;       /* [STATS][capacity] */
     const double *fences; /* if not NULL: values outside [minimum, maximum] there are left out */
@@ -98,7 +99,7 @@ static void act_on_columns(scaler_task *task, size_t first, size_t n, double *x)
         copy_statistics(task->backup, scaler->statistics, scaler->capacity, first, n);
     if (task->action == ROLL_BACK)
         copy_statistics(scaler->statistics, task->backup, scaler->capacity, first, n);
-    if (task->action >= DERIVE) derive_scale(scaler, first, n);
+    if (task->action >= DERIVE) derive_named_scale(scaler, first, n);
 }
 
 /* The padding is 0. */
@@ -121,7 +122,7 @@ OUTLINE void read_raw_row(double *restrict to, const cmlp_matrix *m, size_t row)
  * more than its non-zeros. Only observing can fail. */
 static cmlp_status run_task(const cmlp_network *net, const request *call, scaler_task *task,
                             size_t first, size_t rows) {
-    const scratch *s = call->workspace->scratch;
+    const scratch *s = call->workspace->memory;
     const bool inputs = task->scaler != &net->target_scaler;
     const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
     const size_t columns = padded(m->columns);
@@ -141,13 +142,13 @@ static cmlp_status run_task(const cmlp_network *net, const request *call, scaler
         }
         if (task->overflowed) return fail(call->workspace, CMLP_OVERFLOW, row, 0, 0);
         if (task->action == OBSERVE && rows > 1)
-            TRY(pace(call->workspace, 1, 32 * (m->starts ? count : columns)));
+            TRY(poll_caller(call->workspace, 1, 32 * (m->starts ? count : columns)));
     }
     return CMLP_OK;
 }
 
 INLINE scaler_rows rows_for_scaler(const request *call, size_t first, size_t count) {
-    const scratch *s = call->workspace->scratch;
+    const scratch *s = call->workspace->memory;
     return (scaler_rows){call->data,       first,         count, s->workers->entries,
                          s->plan.nonzeros, call->in_epoch};
 }
@@ -160,17 +161,17 @@ INLINE bool is_learning(const cmlp_network *net, const request *call, const colu
         return false;
     if (net->replay.is_running) return false;
     if (!scaler->is_stepwise) return true;
-    const network_layer *beside = inputs ? first_weighted_layer(net) : last_layer(net);
-    return beside >= net->layers + net->frozen && net->pace.moves;
+    const network_layer *beside = inputs ? net->first_weighted : net->last;
+    return beside >= net->layers + net->frozen && net->config.learning_rate != 0;
 }
 
 OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *scaler, size_t first,
                        size_t rows) {
     if (scaler->is_stepwise) {
-        cmlp_empty_scaler(net, scaler);
+        cmlp_empty_scaler(scaler);
         return;
     }
-    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    scaler_task task = start_task(net, call->workspace->memory, scaler);
     task.action = ROLL_BACK;
     run_task(net, call, &task, first, rows);
 }
@@ -182,7 +183,7 @@ OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scale
         const scaler_rows given = rows_for_scaler(call, first, rows);
         return cmlp_refit_scaler(net, scaler, &given), CMLP_OK;
     }
-    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    scaler_task task = start_task(net, call->workspace->memory, scaler);
     for (task.action = BACK_UP; task.action <= DERIVE; task.action++) {
         cmlp_status status = run_task(net, call, &task, first, rows);
         if (status) return take_back(net, call, scaler, first, rows), status;
@@ -193,23 +194,23 @@ OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scale
 /* With all the data at hand, values that were doubted at first get a second hearing: the statistics
  * become exactly those of the values that are not wild beside the final range. */
 static cmlp_status fit_named_scaler(cmlp_network *net, const request *call, column_scaler *scaler) {
-    scaler_task task = start_task(net, call->workspace->scratch, scaler);
+    scaler_task task = start_task(net, call->workspace->memory, scaler);
     task.action = OBSERVE, task.how.restart_age = EARLY_COUNT, task.how.glitch = 0;
     TRY(run_task(net, call, &task, 0, call->rows));
     if (task.doubted) {
         task.fences =
             memcpy(task.backup, scaler->statistics, STATS * scaler->capacity * sizeof(double));
         task.how.tolerance = INFINITY, task.how.restart_age = -1;
-        cmlp_empty_scaler(net, scaler);
+        cmlp_empty_scaler(scaler);
         TRY(run_task(net, call, &task, 0, call->rows));
     }
-    derive_scale(scaler, 0, scaler->capacity);
+    derive_named_scale(scaler, 0, scaler->capacity);
     return CMLP_OK;
 }
 
-static cmlp_status fit_scalers(cmlp_network *net, request *call) {
-    TRY(reserve_for(net, call, (plan){.rows = 1, .workers = 1, .parts = SCALER_BACKUP}));
-    TRY(check(net, call));
+static cmlp_status fit_scalers_to_rows(cmlp_network *net, request *call) {
+    TRY(reserve_for(net, call, (scratch_plan){.rows = 1, .workers = 1, .parts = SCALER_BACKUP}));
+    TRY(check_data(net, call));
     column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
     bool fills[2];
     for (size_t i = 0; i < 2; i++) {
@@ -219,7 +220,7 @@ static cmlp_status fit_scalers(cmlp_network *net, request *call) {
                                  ? fit_named_scaler(net, call, scalers[i])
                                  : CMLP_OK;
         for (size_t k = 0; status && k <= i; k++)
-            if (fills[k] && !scalers[k]->is_stepwise) cmlp_empty_scaler(net, scalers[k]);
+            if (fills[k] && !scalers[k]->is_stepwise) cmlp_empty_scaler(scalers[k]);
         TRY(status);
     }
     for (size_t i = 0; i < 2; i++) {

@@ -1,7 +1,7 @@
 /* How work is cut into chunks, and how many workers share it. */
 #pragma once
 
-#include "../team.h"
+#include "../platform/team.h"
 #include "pass.h"
 
 #define MOST_CHUNK_ROWS 256

@@ -13,16 +13,17 @@ typedef struct {
     bool sweeps;
 } stepper;
 
-/* No entry of the gradient exceeds sqrt(x * delta), by Cauchy and Schwarz. NaN fails too. */
+/* No entry of the gradient exceeds sqrt(x * delta), by Cauchy and Schwarz. NaN fails too. An
+ * optimizer that shapes a batch's gradient may take its sum, and not its mean. */
 INLINE bool is_safe(const stepper *t, square_sums squares, double rows) {
-    const double summed = t->net->optimizer == ADAPTIVE_SGD ? rows * rows : 1;
-    return (squares.x + rows) * squares.delta * summed <= t->net->pace.gradient_limit &&
+    const double summed = kind_of_optimizer(&t->net->optimizer)->shape_stored ? rows * rows : 1;
+    return (squares.x + rows) * squares.delta * summed <= t->net->optimizer.rate.gradient_limit &&
            isfinite(t->run.loss.sum);
 }
 
 /* The same for one sample. Nearly always a float can tell. */
 INLINE bool is_safe_sample(const stepper *t, real x_squares, real delta_squares) {
-    if ((x_squares + 1) * delta_squares <= t->net->pace.quick_limit)
+    if ((x_squares + 1) * delta_squares <= t->net->optimizer.rate.quick_limit)
         return isfinite(t->run.loss.sum);
     return is_safe(t, (square_sums){x_squares, delta_squares}, 1);
 }
@@ -37,11 +38,11 @@ OUTLINE bool are_extras_safe(const stepper *t, double rows) {
         if (m->units && net->layers[l].extension)
             safe &= matrix_gradient_squares(m, &t->run.chunk.s->layers[l].arrays.matrix) * rows *
                         rows <=
-                    t->net->pace.gradient_limit;
-        if (m->units && net->pace.overshoots)
-            safe &=
-                can_decay(&net->config, matrix_largest_weight(m) * greater(1, present_rate(net)),
-                          net->config.weight_decay);
+                    t->net->optimizer.rate.gradient_limit;
+        if (m->units && net->optimizer.rate.overshoots)
+            safe &= can_decay(&net->optimizer,
+                              matrix_largest_weight(m) * greater(1, net->optimizer.rate.now),
+                              net->config.weight_decay);
     }
     return safe;
 }
@@ -53,33 +54,32 @@ OUTLINE void gather_extras(stepper *t) {
     assign_workers(t->net, run->chunk.s, 1, 1);
     store_gradients(run, true);
     if (!run->input_gradients) return;
-    matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix);
+    matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix, true);
     write_input_gradients(&run->chunk, 1, run->input_gradients, true);
 }
 
 /* Such a decay makes idle steps unstable, and dLoss/dx needs every line of the first layer. */
 OUTLINE void settle_unusual_layers(const stepper *t) {
     FOR_EACH_LAYER(layer, t->net)
-    if (t->net->pace.overshoots || (layer == t->net->layers && t->run.input_gradients))
+    if (t->net->optimizer.rate.overshoots || (layer == t->net->layers && t->run.input_gradients))
         matrix_settle(&layer->parameters);
 }
 
 /* Given all the deltas, and that their bound is safe. */
-INLINE cmlp_status update(stepper *t, size_t rows, const bool single, const bool usual) {
+INLINE cmlp_status update_weights(stepper *t, size_t rows, const optimizer_kind *kind,
+                                  const bool single, const bool usual) {
     cmlp_network *net = t->net;
-
     if (RARELY(t->has_extra_risks) && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
     if (UNUSUALLY(net->frozen == net->depth)) return CMLP_OK;
-    if (RARELY(has_new_rate(net))) adopt_rate(net);
-    update_plan u = start_update(net, &t->run, rows, single);
-    if (UNUSUALLY(net->custom_optimizer)) {
-        if (!update_by_extension(&u)) return CMLP_DIVERGED;
+    const weight_update u = start_update(net, &t->run, rows, kind, single, usual);
+    if (UNUSUALLY(kind->step_all)) {
+        if (!kind->step_all(&u)) return CMLP_DIVERGED;
     } else if (single) {
-        update_from_sample(&u, usual);
+        update_from_sample(&u, &t->run, kind, usual);
     } else {
-        update_from_batch(&u);
+        update_from_batch(&u, &t->run);
     }
-    finish_update(&u);
+    finish_update(&u, kind);
     forget_norms(net);
     if (UNUSUALLY(t->has_extras)) settle_unusual_layers(t);
     return CMLP_OK;
@@ -88,7 +88,7 @@ INLINE cmlp_status update(stepper *t, size_t rows, const bool single, const bool
 /* Takes the step as a sweep, if the deltas below the output layer's are sure to be safe. */
 OUTLINE bool try_to_sweep(stepper *t, vec x_squares, vec top_squares) {
     cmlp_network *net = t->net;
-    if (has_new_rate(net)) return false;
+    if (net->optimizer.rate.now != net->optimizer.rate.adopted) return false;
     square_sums squares = {sum_lanes(x_squares), bound_deltas(net, sum_lanes(top_squares))};
     if (!is_safe(t, squares, 1)) {
         if (net->samples % STEPS_BETWEEN_MEASUREMENTS) return false;
@@ -96,9 +96,7 @@ OUTLINE bool try_to_sweep(stepper *t, vec x_squares, vec top_squares) {
         squares.delta = bound_deltas(net, sum_lanes(top_squares));
         if (!is_safe(t, squares, 1)) return false;
     }
-    const update_plan u = start_update(net, &t->run, 1, true);
-    sweep(&u);
-    finish_update(&u);
+    sweep(net, &t->run);
     return true;
 }
 
@@ -120,7 +118,10 @@ INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
     real sums[4];
     sum_four(sums, x_squares, delta_squares, splat(0), splat(0));
     if (RARELY(!is_safe_sample(t, sums[0], sums[1]))) return CMLP_DIVERGED;
-    return update(t, 1, true, usual);
+    const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
+    if (usual && LANES > 1 && kind == USUAL_OPTIMIZER)
+        return update_weights(t, 1, USUAL_OPTIMIZER, true, true);
+    return update_weights(t, 1, kind, true, usual);
 }
 
 OUTLINE cmlp_status learn_any_sample(stepper *t, size_t position) {
@@ -129,8 +130,8 @@ OUTLINE cmlp_status learn_any_sample(stepper *t, size_t position) {
 
 OUTLINE cmlp_status learn_batch(stepper *t, size_t first, size_t rows) {
     square_sums squares = {0};
-    expose_parameters(t->net, t->run.chunk.s, is_sparse(t->run.chunk.data));
+    expose_parameters(t->net, t->run.chunk.s, false);
     TRY(run_batch(&t->run, first, rows, &squares));
     if (!is_safe(t, squares, (double)rows)) return CMLP_DIVERGED;
-    return update(t, rows, false, false);
+    return update_weights(t, rows, kind_of_optimizer(&t->net->optimizer), false, false);
 }

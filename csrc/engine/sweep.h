@@ -12,17 +12,18 @@
 #define STEEPEST_SLOPE 1.1 /* of any built-in activation */
 
 INLINE bool gains_by_sweeping(const cmlp_network *net) {
-    if (LANES == 1 || net->parameters * (1 + net->slots) * sizeof(real) < LEAST_SWEPT_BYTES)
+    if (LANES == 1 ||
+        net->parameters * (1 + net->optimizer.slots) * sizeof(real) < LEAST_SWEPT_BYTES)
         return false;
     bool large = false;
-    for (const network_layer *layer = last_layer(net); layer > net->layers + net->frozen; layer--)
-        large |= layer->parameters.slot_size * (1 + net->slots) * sizeof(real) >= LEAST_SWEPT_BYTES;
-    return large && net->is_all_dense && !net->has_extension && net->optimizer != ADAM &&
+    for (const network_layer *layer = net->last; layer > net->layers + net->frozen; layer--)
+        large |= matrix_bytes(&layer->parameters) >= LEAST_SWEPT_BYTES;
+    return large && net->is_all_dense && !net->has_extension && net->optimizer.sgd &&
            net->config.clip_norm == 0;
 }
 
 /* Any step that is not a sweep leaves the norms unknown. */
-INLINE void forget_norms(cmlp_network *net) { last_layer(net)->parameters.norm = INFINITY; }
+INLINE void forget_norms(cmlp_network *net) { matrix_forget_norm(&net->last->parameters); }
 
 OUTLINE void measure_norms(cmlp_network *net) {
     for (size_t l = 1; l < net->depth; l++) matrix_measure_norm(&net->layers[l].parameters);
@@ -31,17 +32,12 @@ OUTLINE void measure_norms(cmlp_network *net) {
 /* A bound on the sum of all the deltas' squares, given those of the output layer's. */
 OUTLINE double bound_deltas(const cmlp_network *net, double top) {
     double total = top;
-    for (const network_layer *layer = last_layer(net); layer > net->layers + net->frozen; layer--) {
-        double gain = STEEPEST_SLOPE / (1 - layer[-1].settings->dropout) * layer->parameters.norm;
+    for (const network_layer *layer = net->last; layer > net->layers + net->frozen; layer--) {
+        double gain =
+            STEEPEST_SLOPE / (1 - layer[-1].settings->dropout) * matrix_norm(&layer->parameters);
         total += top *= gain * gain;
     }
     return total;
-}
-
-OUTLINE outer_product sample_gradient(const update_plan *u, network_layer *layer,
-                                      layer_scratch *s) {
-    return u->net->optimizer == ADAPTIVE_SGD ? adapted_gradient(u, layer, s, false)
-                                             : raw_gradient(u, s, false);
 }
 
 /* |x| |d| of a step, which bounds what it adds to a norm. */
@@ -53,20 +49,21 @@ INLINE real length_of(const matrix *m, const layer_scratch *s, const outer_produ
     return real_sqrt(sums[0] * sums[1]);
 }
 
-OUTLINE void sweep(const update_plan *u) {
-    cmlp_network *net = u->net;
-    const sgd_state *sgd = net->sgd;
-    layer_scratch *s = u->run->chunk.s->last;
-    network_layer *layer = last_layer(net);
+OUTLINE void sweep(cmlp_network *net, const batch_run *run) {
+    const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
+    const weight_update u = start_update(net, run, 1, kind, true, false);
     NOTE_PATH(sweep);
-    for (; layer > net->layers + net->frozen; layer--, s--) {
-        matrix *m = &layer->parameters;
-        const outer_product g = sample_gradient(u, layer, s);
-        m->norm += sgd->reach * length_of(m, s, &g);
+    for (size_t l = u.depth - 1;; l--) {
+        matrix *m = &u.layers[l].parameters;
+        layer_scratch *s = &u.scratch[l];
+        const outer_product g = sample_step(&u, l, kind, false);
+        if (l == u.first) {
+            matrix_step_sample(m, &s->arrays.matrix, g, rules_for(&u, l, kind, &(step_rules){0}));
+            break;
+        }
         matrix_pass_back_and_step(m, &s->arrays.matrix, s->arrays.delta.at, s->arrays.dx.at, &g,
-                                  &sgd->rules);
+                                  length_of(m, s, &g));
         s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs});
     }
-    matrix_step_sample(&layer->parameters, &s->arrays.matrix, sample_gradient(u, layer, s),
-                       &sgd->rules);
+    finish_update(&u, kind);
 }

@@ -2,8 +2,8 @@
  * the scalers on either side. */
 #pragma once
 
+#include "coming.h"
 #include "infer.h"
-#include "lookahead.h"
 #include "step.h"
 
 typedef struct {
@@ -15,29 +15,33 @@ typedef struct {
     bool observes_slices;
     bool prepares, always_prepares; /* whether anything must be done before a step */
     bool looks_ahead;
-    lookahead ahead;
 } trainer;
 
 /* ---- Around a step ---- */
 
+INLINE matrix_work *first_work(const trainer *t) {
+    return &t->step.run.chunk.s->layers->arrays.matrix;
+}
+
 /* What predict would give now: without dropout, and before the scalers see these rows. */
 static cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
     pass p = start_pass(t->net, t->call, PREDICTING);
-    if (rows > 1) expose_parameters(t->net, p.s, is_sparse(p.data));
+    if (rows > 1) expose_parameters(t->net, p.s, false);
     assign_workers(t->net, p.s, t->step.run.workers, rows);
     for (p.position = first; p.position < first + rows; p.position += p.rows) {
         p.rows = smaller(t->step.run.chunk_rows, first + rows - p.position);
         (!HAS_BATCHES || rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
         if (collect_flaws(p.s)) return CMLP_DIVERGED;
-        TRY(pace(t->call->workspace, p.rows, t->net->work));
+        TRY(poll_caller(t->call->workspace, p.rows, t->net->work));
     }
     return CMLP_OK;
 }
 
 /* Whether a batch of this size needs its whole gradient at once. */
 INLINE bool stores_all_gradients(const cmlp_network *net, size_t rows, size_t chunk) {
-    return net->custom_optimizer || rows > chunk ||
-           (rows > 1 && (net->config.clip_norm > 0 || net->optimizer == ADAPTIVE_SGD));
+    const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
+    return kind->step_all || rows > chunk ||
+           (rows > 1 && (net->config.clip_norm > 0 || kind->shape_stored));
 }
 
 /* Bit i of `early` is set for each learner that took the rows in beforehand. */
@@ -70,8 +74,8 @@ OUTLINE cmlp_status prepare_step(trainer *t, size_t first, size_t rows, unsigned
     }
     if (LANES > 1 && t->looks_ahead) {
         t->step.run.chunk.position = first;
-        t->step.run.chunk.s->layers->arrays.matrix.known_products =
-            look_ahead(&t->ahead, &t->step.run.chunk, t->call);
+        matrix_foresee(&net->layers->parameters, first_work(t), t->call->rows - first, read_coming,
+                       &(coming_samples){&t->step.run.chunk, t->call});
     }
     return CMLP_OK;
 }
@@ -84,12 +88,14 @@ OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) 
         outlying[0] |= w->outlying_input, outlying[1] |= w->outlying_target;
         w->outlying_input = w->outlying_target = false;
     }
+    const uint64_t changes = t->net->input_scaler.changes;
     for (size_t i = 0; i < t->learner_count; i++) {
         column_scaler *scaler = t->learners[i];
         if (!(early >> i & 1))
             cmlp_follow_rows(t->net, scaler, &given, outlying[scaler == &t->net->target_scaler]);
         scaler->state = CMLP_RUNNING;
     }
+    matrix_pass_sample(first_work(t), t->net->input_scaler.changes == changes);
 }
 
 /* Most single samples are of no interest to a stepwise scaler. */
@@ -107,11 +113,11 @@ INLINE cmlp_status learn(stepper *t, size_t first, size_t rows) {
     return HAS_BATCHES && rows > 1 ? learn_batch(t, first, rows) : learn_any_sample(t, first);
 }
 
-INLINE cmlp_status step(trainer *t, size_t first, size_t rows) {
+INLINE cmlp_status take_step(trainer *t, size_t first, size_t rows) {
     unsigned early = 0;
     cmlp_status status = RARELY(t->prepares) ? prepare_step(t, first, rows, &early) : CMLP_OK;
     if (!RARELY(status)) status = learn(&t->step, first, rows);
-    t->step.run.chunk.s->layers->arrays.matrix.known_products = NULL;
+    if (RARELY(t->looks_ahead)) matrix_pass_sample(first_work(t), true);
     if (RARELY(status)) return take_back_rows(t, early, first, rows), status;
     if (RARELY(concerns_scalers(t, early, rows))) follow_rows(t, early, first, rows);
     t->net->samples += rows;
@@ -129,18 +135,20 @@ INLINE void enlist_learner(trainer *t, column_scaler *scaler) {
 INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
     cmlp_network *net = t->net;
     const request *call = t->call;
-    const bool sparse = is_sparse(call->data), reads_copies = rows > 1 || call->input_gradients;
-    const unsigned parts =
-        (t->looks_ahead ? LOOKAHEAD : 0) | (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
-        (t->step.run.stores_all ? ALL_GRADIENTS : 0) | (net->custom_optimizer ? FLAT_COPIES : 0) |
-        (sparse && (rows > 1 || net->optimizer >= ADAM) ? SPARSE_GRADIENT : 0) |
-        (call->input_gradients ? INPUT_GRADIENT : 0) |
-        (reads_copies && !is_settled_from(net, sparse) ? CURRENT_COPIES : 0);
-    TRY(reserve_for(net, call, (plan){t->step.run.chunk_rows, t->step.run.workers, 0, parts}));
+    const bool reads_copies = rows > 1 || call->input_gradients;
+    const unsigned parts = (t->looks_ahead ? FORESIGHT : 0) |
+                           (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
+                           (t->step.run.stores_all ? ALL_GRADIENTS : 0) |
+                           (net->optimizer.extension ? FLAT_COPIES : 0) |
+                           (rows > 1 || !net->optimizer.sgd ? SPARSE_GRADIENT : 0) |
+                           (call->input_gradients ? INPUT_GRADIENT : 0) |
+                           (reads_copies && !is_settled(net) ? CURRENT_COPIES : 0);
+    TRY(reserve_for(net, call,
+                    (scratch_plan){t->step.run.chunk_rows, t->step.run.workers, 0, parts}));
     TRY(check_values(net, call));
-    matrix *first = &net->layers->parameters;
-    if (first->backlog.x || sparse || !gains_by_backlog(first)) return CMLP_OK;
-    return rows == 1 || call->rows % rows == 1 ? cmlp_allocate_backlog(net, first) : CMLP_OK;
+    const bool has_samples = !is_sparse(call->data) && (rows == 1 || call->rows % rows == 1);
+    return has_samples ? matrix_expect_samples(&net->layers->parameters, &net->config.host)
+                       : CMLP_OK;
 }
 
 INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) {
@@ -153,7 +161,6 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     enlist_learner(t, &net->input_scaler);
     enlist_learner(t, &net->target_scaler);
     t->looks_ahead = can_look_ahead(net, call);
-    t->ahead = (lookahead){0, 0, 0};
     t->always_prepares =
         (call->out && net->has_dropout) || t->looks_ahead || rows > 1 || !net->is_all_dense;
     t->prepares = t->always_prepares || any_learns_before_step(t);
@@ -166,14 +173,15 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     run->predictions = call->out;
     run->input_gradients = call->input_gradients, run->row_losses = NULL;
     run->loss = (loss_sum){0, 1};
-    t->step.has_extras = !net->is_all_dense || net->custom_optimizer || call->input_gradients ||
-                         (sparse && net->optimizer == ADAM) || net->pace.overshoots;
+    t->step.has_extras = !net->is_all_dense || net->optimizer.extension || call->input_gradients ||
+                         (sparse && !net->optimizer.sgd) || net->optimizer.rate.overshoots;
     t->step.has_extra_risks = t->step.has_extras || (call->out && net->target_scaler.kind);
     t->step.is_usual = !t->step.has_extras && !sparse && !net->frozen && !net->has_extension &&
                        !net->has_dropout && net->config.clip_norm == 0;
     t->step.sweeps = !t->step.has_extra_risks && gains_by_sweeping(net);
     TRY(reserve_for_training(t, rows));
     run->chunk = start_pass(net, call, TRAINING);
+    if (RARELY(t->looks_ahead)) matrix_pass_sample(first_work(t), false);
     return CMLP_OK;
 }
 
@@ -184,7 +192,7 @@ OUTLINE void clear_notes(scratch *s) {
         w->outlying_input = w->outlying_target = false;
 }
 
-static cmlp_status train(cmlp_network *net, request *call) {
+static cmlp_status train_on_rows(cmlp_network *net, request *call) {
     trainer t;
     TRY(start_training(&t, net, call));
     if (RARELY(call->only_reserves)) return CMLP_OK;
@@ -193,12 +201,12 @@ static cmlp_status train(cmlp_network *net, request *call) {
     cmlp_status status = CMLP_OK;
     for (size_t first = 0, rows; first < call->rows && !status; first += rows) {
         rows = smaller(call->batch_size, call->rows - first);
-        if (first) status = pace(call->workspace, rows, 3 * net->work);
-        if (!status) status = step(&t, first, rows);
+        if (first) status = poll_caller(call->workspace, rows, 3 * net->work);
+        if (!status) status = take_step(&t, first, rows);
         if (RARELY(status))
             fail(call->workspace, status, row_at(call->data, first), 0, 0);
         else
-            net->shown_rate = present_rate(net);
+            net->optimizer.rate.shown = net->optimizer.rate.now;
     }
     if (t.step.run.team) cmlp_stop_team(&net->config.host, t.step.run.team);
     if (status || (!t.learner_count && (net->input_scaler.kind || net->target_scaler.kind)))

@@ -70,6 +70,10 @@ INLINE void scale_by(real *x, real factor, size_t n) {
     for (size_t i = 0; i < n; i += LANES) store(x + i, load(x + i) * factor);
 }
 
+INLINE void multiply_by(real *x, const real *factors, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) store(x + i, load(x + i) * load(factors + i));
+}
+
 /* Marks in `flaws` the lanes where exactly n numbers hold an infinity or NaN: x - x is 0 for
  * all others. */
 INLINE vec_bits add_flaws(vec_bits flaws, const real *x, size_t n) {

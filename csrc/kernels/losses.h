@@ -6,7 +6,14 @@
 /* Output units: z = f(a), slope = f'(a), and their targets y. */
 typedef struct {
     vec a, z, slope, y;
+    const double *parameters; /* the loss's own, from these units on */
+    size_t count;             /* how many are left, or 0 if the first serves all */
 } outcome;
+
+INLINE vec loss_parameter(outcome o) {
+    if (!o.count) return splat((real)*o.parameters);
+    return load_doubles(o.parameters, NULL, smaller(LANES, o.count));
+}
 
 /* Each returns the loss and dLoss/da. */
 
@@ -34,17 +41,33 @@ INLINE with_slope cross_entropy_term(outcome o) {
 
 INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, o.z), o.z - o.y}; }
 
-/* X(name, traits that it needs of the output, traits that it refuses). A loss that
- * needs a trait is the default for outputs that have it; otherwise the first is. */
-#define LOSSES(X)                    \
-    X(squared_error, 0, 0)           \
-    X(cross_entropy, PROBABILITY, 0) \
-    X(absolute_error, 0, JOINT)      \
-    X(huber, 0, JOINT)               \
-    X(poisson, COUNT, 0)
+/* log z + y / z, for z = e^a. */
+INLINE with_slope gamma_term(outcome o) {
+    vec ratio = o.y * vexp(-o.a);
+    return (with_slope){o.a + ratio, 1 - ratio};
+}
 
+/* max(q (y - z), (q - 1) (y - z)). Where the two are equal, the slope is their mean. */
+INLINE with_slope quantile_term(outcome o) {
+    vec error = o.z - o.y, above = choose(MASK(error > splat(0)), splat(1), splat(0));
+    vec slope = choose(MASK(error == splat(0)), splat((real)0.5), above) - loss_parameter(o);
+    return (with_slope){error * slope, slope * o.slope};
+}
+
+/* X(name, traits that it needs of the output, traits that it refuses, its parameter's least and
+ * greatest). The first that needs one of an output's traits is its default; otherwise the first. */
+#define LOSSES(X)                          \
+    X(squared_error, 0, 0, 0, 0)           \
+    X(cross_entropy, PROBABILITY, 0, 0, 0) \
+    X(absolute_error, 0, JOINT, 0, 0)      \
+    X(huber, 0, JOINT, 0, 0)               \
+    X(poisson, COUNT, 0, 0, 0)             \
+    X(gamma, COUNT, 0, 0, 0)               \
+    X(quantile, 0, JOINT, 0, 1)
+
+#define AS_LOSS_INFO(name, needs, refuses, low, high) {#name, needs, refuses, {low, high}},
 enum { LOSSES(AS_ID) };
-static const loss_info loss_table[] = {LOSSES(AS_INFO){NULL, 0, 0}};
+static const loss_info loss_table[] = {LOSSES(AS_LOSS_INFO){0}};
 
 INLINE with_slope loss_term(int id, outcome o) {
 #define AS_LOSS_CASE(name, ...) \

@@ -2,6 +2,7 @@
  * number cannot change a result. */
 #pragma once
 
+#include "arrays.h"
 #include "product.h"
 
 /* Rows of numbers, each padded with zeros to whole vectors. */
@@ -19,6 +20,17 @@ INLINE row_block rows_from(row_block block, size_t row) {
 typedef struct {
     size_t row, rows, column, columns;
 } region;
+
+INLINE real *corner_of(row_block block, region part) {
+    return row_of(block, part.row) + part.column;
+}
+
+INLINE vec squares_in(row_block block, region part) {
+    vec squares = splat(0);
+    for (size_t r = 0; r < part.rows; r++)
+        squares += squares_of(corner_of(block, part) + r * block.stride, part.columns);
+    return squares;
+}
 
 /* Worker number `index` of `count`. */
 typedef struct {

@@ -5,6 +5,7 @@
  * two is used is only a matter of speed. It makes batches of 784-128-10 24% faster. */
 #pragma once
 
+#include "../base/paths.h"
 #include "product.h"
 
 #define SKIP_VECTORS 8

@@ -2,7 +2,7 @@
  * log z = a - log total can neither overflow nor lose digits. */
 #pragma once
 
-#include "../paths.h"
+#include "../base/paths.h"
 #include "activations.h"
 
 /* `last` is where the last vector starts. */

@@ -1,6 +1,8 @@
 /* What the rest of the library may know of a built-in activation or loss. */
 #pragma once
 
+#include "../base/basics.h"
+
 enum {
     RECTIFIER = 1 << 0,    /* passes half of its input on, so starts from He's initialisation */
     FLAT_AT_ZERO = 1 << 1, /* a value of 0 implies a slope of 0, so such units can be skipped */
@@ -20,4 +22,5 @@ typedef struct {
 typedef struct {
     const char *name;
     unsigned needs, refuses; /* traits of the output */
+    bounds parameter; /* of the number that it takes for each output; {0, 0} if it takes none */
 } loss_info;

@@ -2,12 +2,7 @@
  * and VECTOR_BYTES (0 for plain scalar C); this is the only file that knows instruction sets. */
 #pragma once
 
-#include <float.h>
-#include <math.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
+#include "../base/basics.h"
 
 #if REAL_BYTES == 4
 typedef float real;
@@ -130,8 +125,6 @@ typedef real_bits vec_bits;
 #endif
 
 INLINE size_t padded(size_t n) { return (n + LANES - 1) / LANES * LANES; }
-INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 /* The index of the lowest bit that is set. */
 INLINE size_t lowest_bit(uint64_t bits) {
@@ -221,6 +214,11 @@ INLINE vec load_first(const real *from, size_t n) {
 #endif
 }
 
+/* The same where n may exceed LANES. */
+INLINE vec load_up_to(const real *from, size_t n) {
+    return n >= LANES ? load(from) : load_first(from, n);
+}
+
 /* The same for doubles, less `shift` unless that is NULL, and then rounded. */
 INLINE vec load_doubles(const double *from, const double *shift, size_t n) {
 #if VECTOR_BYTES == 64 && REAL_BYTES == 4
@@ -247,6 +245,13 @@ INLINE void store_first(real *to, vec v, size_t n) {
     for (size_t i = 0; i < LANES; i++)
         if (i < n) to[i] = (vec_view){.value = v}.lane[i];
 #endif
+}
+
+INLINE void store_up_to(real *to, vec v, size_t n) {
+    if (n >= LANES)
+        store(to, v);
+    else
+        store_first(to, v, n);
 }
 
 /* a * b + c, with one rounding where the hardware offers it. */

@@ -50,6 +50,7 @@ static bool conv_plan(network_layer *layer) {
     const size_t inputs = layer->parameters.inputs = (size_t)patch;
     layer->parameters.units = settings->units;
     layer->work = layer->out.height * layer->out.width * matrix_size(&layer->parameters);
+    layer->folding = ABSORBS_SCALE;
     layer->kept = settings->same_padding ? 2 * padded((size_t)framed + LANES) : 0; /* x, then dx */
     layer->space = CONV_BLOCK * padded(settings->units) + PATCH_BLOCK * patch_stride(inputs) +
                    (CONV_BLOCK + inputs) * REALS_PER_OFFSET + LANES;
@@ -59,7 +60,7 @@ static bool conv_plan(network_layer *layer) {
 /* ---- Padding ---- */
 
 /* The images that the kernel moves over: the inputs themselves, or framed copies. */
-INLINE row_block framed(const network_layer *layer, const layer_arrays *arrays, bool gradient) {
+INLINE row_block framed(const network_layer *layer, layer_arrays *arrays, bool gradient) {
     if (!layer->kept) return gradient ? arrays->dx : arrays->x;
     return (row_block){arrays->kept.at + (gradient ? layer->kept / 2 : 0), arrays->kept.stride};
 }
@@ -166,7 +167,7 @@ static void add_patches(const conv_walk *walk, size_t first, size_t count) {
 
 /* ---- The layer ---- */
 
-static void conv_forward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void conv_forward(const network_layer *layer, layer_arrays *arrays, region part,
                          layer_space *own) {
     const row_block x = framed(layer, arrays, false);
     move_frames(layer, arrays->x, x, part, true);
@@ -177,7 +178,7 @@ static void conv_forward(const network_layer *layer, const layer_arrays *arrays,
     }
 }
 
-static void conv_backward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void conv_backward(const network_layer *layer, layer_arrays *arrays, region part,
                           layer_space *own) {
     const matrix *m = &layer->parameters;
     const row_block dx = framed(layer, arrays, true);
@@ -195,8 +196,8 @@ static void conv_backward(const network_layer *layer, const layer_arrays *arrays
     move_frames(layer, arrays->dx, dx, part, false);
 }
 
-static void conv_gradient(const network_layer *layer, const layer_arrays *arrays, size_t rows,
-                          bool adds, layer_space *own) {
+static void conv_gradient(const network_layer *layer, layer_arrays *arrays, size_t rows, bool adds,
+                          layer_space *own) {
     conv_walk walk = start_walk(layer, framed(layer, arrays, false), 0, rows, own);
     for (; next_block(&walk); adds = true) {
         move_outputs(walk, arrays->delta, true);

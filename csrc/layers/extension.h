@@ -13,7 +13,7 @@ static bool extension_plan(network_layer *layer) {
     return true;
 }
 
-static void extension_forward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void extension_forward(const network_layer *layer, layer_arrays *arrays, region part,
                               layer_space *own) {
     for (size_t r = part.row; r < part.row + part.rows; r++)
         CALL_EXTENSION(layer->extension, forward, row_of(arrays->x, r), arrays->matrix.current,
@@ -22,19 +22,19 @@ static void extension_forward(const network_layer *layer, const layer_arrays *ar
 }
 
 /* The user's function gives both results, so the one that is not wanted goes to spare memory. */
-INLINE void call_backward(const network_layer *layer, const layer_arrays *arrays, size_t r,
-                          real *dx, real *gradient) {
+INLINE void call_backward(const network_layer *layer, layer_arrays *arrays, size_t r, real *dx,
+                          real *gradient) {
     CALL_EXTENSION(layer->extension, backward, row_of(arrays->x, r), arrays->matrix.current,
                    row_of(arrays->delta, r), dx, gradient, layer->inputs, layer->outputs);
 }
 
-static void extension_backward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void extension_backward(const network_layer *layer, layer_arrays *arrays, region part,
                                layer_space *own) {
     for (size_t r = part.row; r < part.row + part.rows; r++)
         call_backward(layer, arrays, r, row_of(arrays->dx, r), own->space);
 }
 
-static void extension_gradient(const network_layer *layer, const layer_arrays *arrays, size_t rows,
+static void extension_gradient(const network_layer *layer, layer_arrays *arrays, size_t rows,
                                bool adds, layer_space *own) {
     if (!adds) fill(arrays->matrix.gradient, 0, layer->parameters.units);
     for (size_t r = 0; r < rows; r++)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "../matrix/matrix.h"
+#include "network_layer.h"
 
 #define CONV_BLOCK (16 * TALL_TILE_ROWS) /* positions that are taken together */
 
@@ -24,22 +25,18 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* Given layer->in and layer->settings, sets layer->out, and where they are not 0 the size of
-     * layer->parameters, layer->work, layer->space and layer->kept. False if the settings do not
-     * suit. */
+    /* Given layer->in and layer->settings, sets layer->out, and where they are not 0 the fields
+     * that follow it. False if the settings do not suit. */
     bool (*plan)(network_layer *layer);
     /* Sets a from x, for some rows. */
-    void (*forward)(const network_layer *, const layer_arrays *, region part, layer_space *);
+    void (*forward)(const network_layer *, layer_arrays *, region part, layer_space *);
     /* Sets dx from delta, for some rows. */
-    void (*backward)(const network_layer *, const layer_arrays *, region part, layer_space *);
+    void (*backward)(const network_layer *, layer_arrays *, region part, layer_space *);
     /* Stores the parameters' gradient, summed over the first `rows` rows, or if `adds` adds to what
      * is stored. Each worker does its share of the parameters. NULL if there are none. */
-    void (*gradient)(const network_layer *, const layer_arrays *, size_t rows, bool adds,
-                     layer_space *);
+    void (*gradient)(const network_layer *, layer_arrays *, size_t rows, bool adds, layer_space *);
     bool takes_columns; /* whether `part` may be only some of the columns, and not whole rows */
 } layer_kind;
-
-INLINE bool is_flat(image_shape shape) { return shape.height == 1 && shape.width == 1; }
 
 /* Calls one of an extension's functions, under whichever type it was given. */
 #define CALL_EXTENSION(extension, function, ...)                  \

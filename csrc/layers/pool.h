@@ -11,6 +11,7 @@ static bool pool_plan(network_layer *layer) {
                                layer->in.channels};
     layer->work = layer->inputs;
     layer->passes_zeros = true;
+    layer->folding = PASSES_SCALE;
     return true;
 }
 
@@ -28,7 +29,7 @@ typedef struct {
              at < end_; at += (window).across)
 
 /* Outputs are visited in order, so each may write whole vectors: the next covers the excess. */
-INLINE void visit_windows(const network_layer *layer, const layer_arrays *arrays, region part,
+INLINE void visit_windows(const network_layer *layer, layer_arrays *arrays, region part,
                           void visit(pool_window)) {
     const image_shape out = layer->out;
     pool_window w = {.height = layer->settings->kernel[0],
@@ -65,26 +66,19 @@ INLINE void take_mean(pool_window w) {
     store(w.a, total / (real)(int32_t)(w.height * w.width));
 }
 
-INLINE void store_channels(real *to, vec v, size_t lanes) {
-    if (lanes == LANES)
-        store(to, v);
-    else
-        store_first(to, v, lanes);
-}
-
 /* The first pixel that holds the maximum gets all of the delta. */
 INLINE void return_to_maximum(pool_window w) {
     vec peak = window_maximum(w), left = load(w.delta);
     FOR_EACH_PIXEL(at, w) {
         vec taken = choose(MASK(load(w.x + at) == peak), left, splat(0));
-        store_channels(w.dx + at, taken, w.lanes);
+        store_up_to(w.dx + at, taken, w.lanes);
         left -= taken;
     }
 }
 
 INLINE void return_evenly(pool_window w) {
     vec share = load(w.delta) / (real)(int32_t)(w.height * w.width);
-    FOR_EACH_PIXEL(at, w) store_channels(w.dx + at, share, w.lanes);
+    FOR_EACH_PIXEL(at, w) store_up_to(w.dx + at, share, w.lanes);
 }
 
 INLINE void clear_dropped_pixels(const network_layer *layer, row_block dx, region part) {
@@ -94,24 +88,24 @@ INLINE void clear_dropped_pixels(const network_layer *layer, row_block dx, regio
             fill(row_of(dx, r), 0, layer->inputs);
 }
 
-static void max_pool_forward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void max_pool_forward(const network_layer *layer, layer_arrays *arrays, region part,
                              layer_space *own) {
     (void)own, visit_windows(layer, arrays, part, take_maximum);
 }
 
-static void max_pool_backward(const network_layer *layer, const layer_arrays *arrays, region part,
+static void max_pool_backward(const network_layer *layer, layer_arrays *arrays, region part,
                               layer_space *own) {
     clear_dropped_pixels(layer, arrays->dx, part);
     (void)own, visit_windows(layer, arrays, part, return_to_maximum);
 }
 
-static void average_pool_forward(const network_layer *layer, const layer_arrays *arrays,
-                                 region part, layer_space *own) {
+static void average_pool_forward(const network_layer *layer, layer_arrays *arrays, region part,
+                                 layer_space *own) {
     (void)own, visit_windows(layer, arrays, part, take_mean);
 }
 
-static void average_pool_backward(const network_layer *layer, const layer_arrays *arrays,
-                                  region part, layer_space *own) {
+static void average_pool_backward(const network_layer *layer, layer_arrays *arrays, region part,
+                                  layer_space *own) {
     clear_dropped_pixels(layer, arrays->dx, part);
     (void)own, visit_windows(layer, arrays, part, return_evenly);
 }

@@ -49,7 +49,7 @@ INLINE void note_rewritten(matrix *m) {
 }
 
 /* The optimizer's state stays. */
-static void matrix_write(matrix *m, const void *values) {
+static void matrix_assign(matrix *m, const void *values) {
     const real *flat = values;
     matrix_settle(m);
     note_rewritten(m);
@@ -101,6 +101,13 @@ static double matrix_largest_weight(const matrix *m) {
     return largest_of(m->biases, weights_offset(m) + m->lines * m->stride);
 }
 
+/* The bytes of its parameters and slots. */
+INLINE size_t matrix_bytes(const matrix *m) { return m->slot_size * (1 + m->slots) * sizeof(real); }
+
+/* A bound on |W|, or INFINITY. Only matrix_pass_back_and_step keeps it true. */
+INLINE double matrix_norm(const matrix *m) { return m->norm; }
+INLINE void matrix_forget_norm(matrix *m) { m->norm = INFINITY; }
+
 /* Bounds |W| from now on, if it meets no further gradient. */
 static void matrix_measure_norm(matrix *m) {
     const size_t size = m->lines * m->stride;
@@ -123,4 +130,9 @@ static real *matrix_exchange(const matrix *m, real *block, real *compact, bool o
         compact += n;
     }
     return compact;
+}
+
+/* The same for one slot, of which 0 is the parameters. */
+INLINE real *matrix_exchange_slot(const matrix *m, size_t slot, real *compact, bool outward) {
+    return matrix_exchange(m, biases_of(m) + slot * m->slot_size, compact, outward);
 }

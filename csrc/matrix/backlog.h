@@ -8,10 +8,7 @@
  *
  * A hidden layer would pay for this again in its backward pass, which uses up the gain.
  *
- * While gradients wait, W and V stand still. So if the coming samples are known, their x W and x V
- * are matrix products, which fetch each weight once for them all, and give the same bits.
- *
- * On 784-128-10 the two make online steps 67% faster, and looking ahead alone 33%. */
+ * On 784-128-10 this and foresight.h make online steps 67% faster. */
 #pragma once
 
 #include "../kernels/skipping.h"
@@ -23,7 +20,7 @@
 #define STEPS_BETWEEN_SWITCHES 256       /* from lagging lines to a backlog, which settles them */
 
 INLINE bool gains_by_backlog(const matrix *m) {
-    return LANES > 1 && m->may_defer && m->width >= LEAST_DEFERRED_WIDTH &&
+    return LANES > 1 && may_defer(m) && m->width >= LEAST_DEFERRED_WIDTH &&
            (1 + m->slots) * m->lines * m->width * sizeof(real) >= 2 * LEAST_DEFERRED_BYTES &&
            m->lines >= 2 * BACKLOG_STEPS;
 }
@@ -116,26 +113,4 @@ OUTLINE void multiply_with_backlog(const matrix *m, const line_set *lines, const
         store(a + i, load(biases_of(m) + i) + on_w);
     }
     if (m->backlog.count) add_backlog(m, lines, x, a);
-}
-
-/* For how many samples from now the stored W and V are likely to stand still. */
-INLINE size_t matrix_steps_at_rest(const matrix *m, bool deferred_last) {
-    return m->backlog.count || (deferred_last && !m->clock) ? BACKLOG_STEPS - m->backlog.count : 0;
-}
-
-/* Row r of `products`, of 2 * stride numbers, becomes what multiply_with_backlog takes as `known`
- * for row r of x. That holds until the matrix's version changes. */
-OUTLINE void matrix_look_ahead(const matrix *m, row_block x, size_t rows, real *products) {
-    NOTE_PATH(look_ahead);
-    for (size_t slot = 0; slot <= m->slots; slot++) {
-        product xw = {.depth = m->inputs,
-                      .a = x.at,
-                      .a_stride = x.stride,
-                      .a_step = 1,
-                      .b = weights_of(m) + slot * m->slot_size,
-                      .b_stride = m->stride,
-                      .c = products + slot * m->stride,
-                      .c_stride = 2 * m->stride};
-        multiply(&xw, rows, m->width);
-    }
 }

@@ -1,11 +1,12 @@
 /* A matrix and a batch of samples: products, on parameters that are up to date. */
 #pragma once
 
-#include "../kernels/bfloat16.h"
 #include "sample.h"
 
-/* Points batches at the present parameters: a copy, if lines lag. */
-static void matrix_expose(const matrix *m, matrix_work *work) {
+/* Points batches at the present parameters: a copy, if lines lag. Sparse rows read the lines as
+ * they are, and need none unless a batch `passes_back` to them. */
+static void matrix_expose(const matrix *m, matrix_work *work, bool passes_back) {
+    if (work->read_sparse && !passes_back) return;
     work->current = m->clock ? work->copy : biases_of(m);
     if (!m->clock) return;
     memcpy(work->copy, biases_of(m), padded(m->units) * sizeof(real));
@@ -40,10 +41,18 @@ static void multiply_by_lines(const matrix *m, const matrix_work *work, bool tra
         multiply(&p, part.rows, padded(part.columns));
 }
 
+/* Whether workers can share a product by its columns. A sparse row is read once, for them all. */
+INLINE bool matrix_takes_columns(const matrix_work *work) { return !work->read_sparse; }
+
 /* Part of a = x W^T + b, with a row for each sample. */
 INLINE void matrix_multiply(const matrix *m, const matrix_work *work, row_block x, row_block a,
                             region part, matrix_space *space) {
-    multiply_by_lines(m, work, m->by_unit, x, work->current, a, part, space);
+    if (!work->read_sparse)
+        multiply_by_lines(m, work, m->by_unit, x, work->current, a, part, space);
+    for (size_t r = part.row; work->read_sparse && r < part.row + part.rows; r++) {
+        work->read_sparse(space->source, r);
+        multiply_sparse(m, &space->sparse, row_of(a, r));
+    }
 }
 
 /* Inputs that lie scattered: input i of row r is at[rows[r] + inputs[i]]. */
@@ -107,7 +116,7 @@ INLINE product gradient_product(const matrix *m, gradient_factors g, region part
 typedef struct {
     real *corner; /* of the part, in the parameters or in the stored gradient */
     size_t stride, slot_size, slots;
-    const rule *by;
+    const step_rule *by;
     bool adds; /* to what is stored */
 } gradient_sink;
 
@@ -182,8 +191,8 @@ INLINE region share_of_biases(const matrix *m, work_share share) {
     return share_of_columns((region){0, 1, 0, padded(m->units)}, share);
 }
 
-static void emit_weights(const matrix *m, gradient_factors g, gradient_sink to,
-                         matrix_space *space) {
+OUTLINE void emit_weights(const matrix *m, gradient_factors g, gradient_sink to,
+                          matrix_space *space) {
     const region part = share_of_lines(m, space->share);
     product p = gradient_product(m, g, part, space);
     to.corner += weights_offset(m) + part.row * m->stride + part.column;
@@ -219,13 +228,5 @@ static void matrix_step_batch(const matrix *m, gradient_factors g, const step_ru
     gradient_sink to = {biases_of(m), m->stride, m->slot_size, m->slots, &rules->biases, false};
     emit_biases(m, g, to, space->share);
     to.by = &rules->weights;
-    emit_weights(m, g, to, space);
-}
-
-/* A worker's share of storing the gradient, or if `adds` of adding to what is stored. */
-static void matrix_store_gradient(const matrix *m, const matrix_work *work, gradient_factors g,
-                                  bool adds, matrix_space *space) {
-    const gradient_sink to = {work->gradient, m->stride, 0, 0, NULL, adds};
-    emit_biases(m, g, to, space->share);
     emit_weights(m, g, to, space);
 }

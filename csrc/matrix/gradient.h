@@ -16,9 +16,16 @@ INLINE size_t nth_index(const line_set *lines, size_t k) {
     return lines->indices ? lines->indices[k] : k;
 }
 
-/* Before a batch's first matrix_store_gradient or, if `sparse`, its first matrix_add_sparse. */
-static void matrix_begin_gradient(const matrix *m, matrix_work *work, bool sparse) {
-    if (!sparse) {
+/* Whether a step from so many rows needs its gradient stored. Sparse rows share lines, so theirs
+ * must be added up first, and only SGD can leave the other lines alone. */
+INLINE bool matrix_must_store(const matrix *m, const matrix_work *work, const bool single) {
+    return m->is_dense ? work->read_sparse && (!single || !m->sgd) : m->units;
+}
+
+/* Before a batch's first matrix_store_gradient. */
+static void matrix_begin_gradient(const matrix *m, matrix_work *work) {
+    work->x_squares = 0;
+    if (!work->read_sparse) {
         work->holds = ANY_GRADIENT;
         return;
     }
@@ -32,8 +39,8 @@ static void matrix_begin_gradient(const matrix *m, matrix_work *work, bool spars
     work->touched_count = 0;
 }
 
-static void matrix_add_sparse(const matrix *m, matrix_work *work, const sparse_vector *x,
-                              const real *d) {
+static void add_sparse(const matrix *m, matrix_work *work, const sparse_vector *x, const real *d) {
+    work->x_squares += x->count ? sum_lanes(squares_of(x->values, x->count)) : 0;
     add_scaled(work->gradient, 1, d, m->units);
     for (size_t k = 0; k < x->count; k++) {
         const uint32_t i = x->indices[k];
@@ -42,6 +49,36 @@ static void matrix_add_sparse(const matrix *m, matrix_work *work, const sparse_v
         work->is_touched[i] = true;
         add_scaled(work->gradient + weights_offset(m) + i * m->stride, x->values[k], d, m->width);
     }
+}
+
+/* A worker's share of storing the gradient, or if `adds` of adding to what is stored. */
+static void matrix_store_gradient(const matrix *m, matrix_work *work, gradient_factors g, bool adds,
+                                  matrix_space *space) {
+    for (size_t r = 0; work->read_sparse && space->share.index == 0 && r < g.rows; r++) {
+        work->read_sparse(space->source, r);
+        add_sparse(m, work, &space->sparse, row_of(g.d, r));
+    }
+    if (work->read_sparse) return;
+    const gradient_sink to = {work->gradient, m->stride, 0, 0, NULL, adds};
+    emit_biases(m, g, to, space->share);
+    emit_weights(m, g, to, space);
+}
+
+/* Adds the rows' inputs to `x_squares`. Sparse ones were added as they were read. */
+INLINE void matrix_note_inputs(matrix_work *work, row_block x, region part) {
+    if (!work->read_sparse) work->x_squares += sum_lanes(squares_in(x, part));
+}
+
+/* The inputs that an update has a gradient for, in the order in which their values are packed. */
+typedef struct {
+    size_t count;
+    const uint32_t *indices; /* NULL for all */
+} input_list;
+
+INLINE input_list matrix_updated_inputs(const matrix *m, const matrix_work *work, bool single) {
+    if (!work->read_sparse) return (input_list){m->inputs, NULL};
+    return single ? (input_list){work->used.count, work->used.indices}
+                  : (input_list){work->touched_count, work->touched};
 }
 
 static double matrix_gradient_squares(const matrix *m, const matrix_work *work) {
@@ -91,13 +128,9 @@ static void matrix_gradient_margins(const matrix *m, const matrix_work *work, ma
     }
 }
 
-INLINE void multiply_by(real *x, const real *factors, size_t n) {
-    for (size_t i = 0; i < n; i += LANES) store(x + i, load(x + i) * load(factors + i));
-}
-
 /* Steps lines [0, count) of `lines`, whose gradients lie at the same places from g. */
 static void step_stored_lines(const line_set *lines, real *g, const real *by_line,
-                              const real *by_column, real factor, const rule *by) {
+                              const real *by_column, real factor, const step_rule *by) {
     const line_gradients gradients = {by_line ? by_line : &factor, g, lines->stride, !by_line};
     const size_t few = 1 + 8 * LINES_AT_ONCE * LANES / larger(lines->width, LANES);
     for (size_t first = 0; first < lines->count; first += few) {
@@ -110,8 +143,8 @@ static void step_stored_lines(const line_set *lines, real *g, const real *by_lin
 
 /* Multiplies each weight by keep / (1 + decay * its input's and its unit's scales), and likewise
  * the biases. Inputs whose scale is 0 are left alone; the others' lines have just been stepped.
- * `listed` are the only inputs that have a scale, or NULL. */
-static void matrix_shrink(matrix *m, const line_set *listed, const margins *scales, real keep,
+ * Only `inputs` have a scale. */
+static void matrix_shrink(matrix *m, input_list inputs, const margins *scales, real keep,
                           real decay, real bias_decay) {
     if (m->backlog.count) matrix_settle(m);
     m->version++;
@@ -121,8 +154,8 @@ static void matrix_shrink(matrix *m, const line_set *listed, const margins *scal
     }
     const real *by_line = m->by_unit ? scales->by_unit : scales->by_input,
                *by_column = m->by_unit ? scales->by_input : scales->by_unit;
-    for (size_t k = 0; k < (listed ? listed->count : m->lines); k++) {
-        real *w = weights_of(m) + (listed ? listed->indices[k] : k) * m->stride;
+    for (size_t k = 0; k < (inputs.indices ? inputs.count : m->lines); k++) {
+        real *w = weights_of(m) + (inputs.indices ? inputs.indices[k] : k) * m->stride;
         for (size_t i = 0; by_line[k] != 0 && i < m->width; i += LANES) {
             vec scale = by_line[k] * load(by_column + i);
             vec factor = decay > 0 ? keep / madd(splat(decay), scale, splat(1)) : splat(keep);
@@ -131,9 +164,18 @@ static void matrix_shrink(matrix *m, const line_set *listed, const margins *scal
     }
 }
 
+INLINE void matrix_add_to_biases(matrix *m, size_t first, vec added) {
+    store(biases_of(m) + first,
+          load(biases_of(m) + first) + keep_first(added, m->units - first, 0));
+}
+
+/* Before matrix_step_stored, by one worker. */
+INLINE void matrix_await_stored_step(matrix *m, const matrix_work *work) {
+    if (work->holds != LISTED_GRADIENT) matrix_settle(m);
+}
+
 /* A worker's share of the optimizer's step. The gradient is first multiplied by `factor`, or else
- * by its input's and its unit's `scales`, which uses it up. The matrix must be settled, unless the
- * gradient is listed and the optimizer is SGD. */
+ * by its input's and its unit's `scales`, which uses it up. */
 static void matrix_step_stored(matrix *m, matrix_work *work, real factor, const margins *scales,
                                const step_rules *rules, work_share share) {
     if (share.index == 0) {
@@ -146,10 +188,10 @@ static void matrix_step_stored(matrix *m, matrix_work *work, real factor, const 
                *by_column = !scales      ? NULL
                             : m->by_unit ? scales->by_input
                                          : scales->by_unit;
-    const rule *by = &rules->weights;
+    const step_rule *by = &rules->weights;
     line_set lines = all_lines(m);
     real *g = work->gradient + weights_offset(m);
-    if (work->holds == LISTED_GRADIENT && by->form != ADAM_FORM) {
+    if (work->holds == LISTED_GRADIENT && by->form != OWN_FORM) {
         if (share.index > 0) return;
         lines.count = work->touched_count, lines.indices = work->touched, lines.packed = true;
         if (m->backlog.count) matrix_settle(m);

@@ -1,16 +1,17 @@
-/* Lines that lag behind the optimizer (see optimizers/sgd.h): by how much, and how they catch up.
+/* Lines that lag behind the optimizer (see idle.h): by how much, and how they catch up.
  * Reading a matrix never moves a line, so reads cannot change a run.
  *
  * This is what makes a sparse step cost in proportion to its non-zeros. Leaving alone the lines of
  * inactive ReLUs also makes online steps of 784-512-512-10 26% faster. */
 #pragma once
 
+#include "../base/paths.h"
 #include "../kernels/region.h"
 #include "lines.h"
 
 INLINE real *weights_of(const matrix *m) { return m->weights; }
 INLINE real *biases_of(const matrix *m) { return m->biases; }
-INLINE const sgd_state *sgd_of(const matrix *m) { return m->sgd; }
+INLINE const lag_table *sgd_of(const matrix *m) { return m->sgd; }
 
 INLINE line_set all_lines(const matrix *m) {
     return (line_set){weights_of(m), m->lines, m->width, m->stride,
@@ -19,7 +20,7 @@ INLINE line_set all_lines(const matrix *m) {
 
 /* Fills in `lags` for the listed lines. */
 INLINE void find_lags(const matrix *m, line_set *lines, idle_steps *lags) {
-    const sgd_state *sgd = sgd_of(m);
+    const lag_table *sgd = sgd_of(m);
     const uint32_t *stamps = m->stamps, *indices = lines->indices, clock = m->clock;
     for (size_t k = 0, count = lines->count; k < count; k++)
         lags[k] = lag_of(sgd, clock - stamps[indices[k]]);
@@ -140,17 +141,18 @@ static void matrix_settle(matrix *m) {
 
 /* Ends a step that left some lines behind. */
 INLINE void tick(matrix *m) {
-    extend_lags((sgd_state *)m->sgd, ++m->clock);
+    extend_lags(m->sgd, ++m->clock);
     if (m->clock + 1 >= CLOCK_LIMIT) matrix_settle(m);
 }
 
 /* Before listed lines step, under a rule that moves idle lines too. If all have caught up since the
  * forward pass, its lags are gone. */
-INLINE void begin_listed_step(const matrix *m, line_set *lines, idle_steps *lags, const rule *by) {
+INLINE void begin_listed_step(const matrix *m, line_set *lines, idle_steps *lags,
+                              const step_rule *by) {
     if (by->form != BARE_SGD && (!lines->lags || !m->clock)) find_lags(m, lines, lags);
 }
 
-INLINE void end_listed_step(matrix *m, const line_set *lines, const rule *by) {
+INLINE void end_listed_step(matrix *m, const line_set *lines, const step_rule *by) {
     NOTE_PATH(listed_lines);
     m->version++;
     if (by->form == BARE_SGD) return;

@@ -4,8 +4,7 @@
 #pragma once
 
 #include "../kernels/arrays.h"
-#include "../optimizers/adam.h"
-#include "../optimizers/sgd.h"
+#include "idle.h"
 
 typedef struct {
     real *w;
@@ -119,40 +118,25 @@ INLINE void combine_lines(const line_set *lines, const real *x, const real *star
 
 /* ---- A step ---- */
 
-/* The gradient of line i is a factor times the row at d + i * d_stride: an outer product if that
- * stride is 0. The factor is the line's value in x, or x[0] for all if `uniform`. */
-typedef struct {
-    const real *x, *d;
-    size_t d_stride;
-    bool uniform;
-} line_gradients;
-
 /* Returns the lanes of the line's dot product with `back` before the step, unless that is NULL. */
 KERNEL vec step_line(real *restrict w, size_t slot_size, size_t width, real x,
                      const real *restrict d, const real *restrict back, const idle_steps *lag,
-                     const rule *by, const int form) {
-    const bool has_first = form & WITH_VELOCITY || form == ADAM_FORM;
+                     const step_rule *by, const int form) {
     vec dot = splat(0);
     size_t i = 0;
     do {
-        vec weight = load(w + i), first = has_first ? load(w + slot_size + i) : splat(0);
-        if (lag) first = in_register(first), catch_up(&weight, &first, *lag, form);
+        vec weight = load(w + i), v = form & WITH_VELOCITY ? load(w + slot_size + i) : splat(0);
+        if (lag) v = in_register(v), catch_up(&weight, &v, *lag, form);
         if (back) dot = madd(weight = in_register(weight), load(back + i), dot);
-        if (form == ADAM_FORM) {
-            vec second = load(w + 2 * slot_size + i);
-            adam_step(&weight, &first, &second, x * load(d + i), by);
-            store(w + 2 * slot_size + i, second);
-        } else {
-            sgd_step(&weight, &first, splat(x), load(d + i), by, form);
-        }
-        if (has_first) store(w + slot_size + i, first);
+        sgd_step(&weight, &v, splat(x), load(d + i), by, form);
+        if (form & WITH_VELOCITY) store(w + slot_size + i, v);
         store(w + i, weight);
     } while ((i += LANES) < width);
     return dot;
 }
 
 KERNEL vec step_nth_line(const line_set *lines, size_t k, const line_gradients *g, const real *back,
-                         const rule *by, const line_form listing, const int form) {
+                         const step_rule *by, const line_form listing, const int form) {
     const size_t i = line_index(lines, k, listing);
     const idle_steps lag = listing == LAGGING_LINES ? lines->lags[k] : (idle_steps){0};
     return step_line(lines->w + i * lines->stride, lines->slot_size, lines->width,
@@ -163,14 +147,14 @@ KERNEL vec step_nth_line(const line_set *lines, size_t k, const line_gradients *
 
 /* Lines [first, end) of the set. The arguments are copies, which the stores to the weights cannot
  * be suspected of changing. */
-KERNEL void step_range(line_set lines, size_t first, size_t end, line_gradients g, rule by,
+KERNEL void step_range(line_set lines, size_t first, size_t end, line_gradients g, step_rule by,
                        const line_form listing, const int form) {
     for (size_t k = first; k < end; k++) step_nth_line(&lines, k, &g, NULL, &by, listing, form);
 }
 
 /* A line of one vector would spend as long on its loop as in it. */
-KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients g, const rule *by,
-                        const int form) {
+KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients g,
+                        const step_rule *by, const int form) {
     if (LANES == 1 || lines.width != LANES) {
         step_range(lines, first, end, g, *by, ALL_LINES, form);
         return;
@@ -183,17 +167,22 @@ KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients
     X(WITH_VELOCITY) X(WITH_DECAY_OR_NESTEROV) X(WITH_VELOCITY | WITH_DECAY_OR_NESTEROV)
 
 INLINE void step_all(const line_set *lines, size_t first, size_t end, line_gradients g,
-                     const rule *by) {
+                     const step_rule *by) {
 #define AS_STEP_ALL_CASE(form) \
     case form: step_all_as(*lines, first, end, g, by, form); break;
     switch (by->form) {
-        AS_STEP_ALL_CASE(BARE_SGD) EACH_SGD_FORM(AS_STEP_ALL_CASE) AS_STEP_ALL_CASE(ADAM_FORM)
+        AS_STEP_ALL_CASE(BARE_SGD)
+        EACH_SGD_FORM(AS_STEP_ALL_CASE)
+    default:
+        by->own_loop(
+            &(line_range){lines->w, first, end, lines->width, lines->stride, lines->slot_size, g},
+            by);
     }
 }
 
 /* Lines [first, end) of any set. Listed ones take SGD alone, and need lags unless it is bare. */
 OUTLINE void step_lines(const line_set *lines, size_t first, size_t end, const line_gradients *g,
-                        const rule *by) {
+                        const step_rule *by) {
 #define AS_STEP_LAGGING_CASE(form) \
     case form: step_range(*lines, first, end, *g, *by, LAGGING_LINES, form); break;
     if (!lines->indices)
@@ -292,7 +281,8 @@ OUTLINE void dot_lines(const line_set *lines, const real *d, real *out) {
 /* ---- Both at once, with the same bits ---- */
 
 INLINE void dot_and_step_as(line_set lines, const real *d, real *out, const real *x,
-                            const real *along, rule by, const line_form listing, const int form) {
+                            const real *along, step_rule by, const line_form listing,
+                            const int form) {
     const line_gradients g = {x, along, 0, false};
     for (size_t first = 0; first < lines.count; first += LANES) {
         vec dots[LANES];
@@ -306,7 +296,7 @@ INLINE void dot_and_step_as(line_set lines, const real *d, real *out, const real
 
 /* dot_lines, and then SGD's step with the gradient x along^T. */
 OUTLINE void dot_and_step_lines(const line_set *lines, const real *d, real *out, const real *x,
-                                const real *along, const rule *by) {
+                                const real *along, const step_rule *by) {
     if (!d) return;
 #define AS_DOT_AND_STEP_CASE(form)                                                    \
     case form:                                                                        \

@@ -2,16 +2,7 @@
  * are skipped where that pays. The gradient x d^T is never formed. */
 #pragma once
 
-#include "backlog.h"
 #include "work.h"
-
-/* The non-zeros of one sample. */
-typedef struct {
-    size_t count;
-    uint32_t *indices;
-    real *values;     /* padded with zeros */
-    idle_steps *lags; /* room for as many */
-} sparse_vector;
 
 /* Narrower lines cost less to multiply than to keep track of. A velocity is more to keep. */
 INLINE bool gains_by_listing(const matrix *m) {
@@ -34,10 +25,25 @@ OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real
         combine_lines(used, x, biases_of(m), a);
 }
 
-/* a = W x + b. */
-INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a) {
+/* Returns the lines that were read. */
+OUTLINE line_set multiply_sparse(const matrix *m, const sparse_vector *x, real *a) {
+    line_set used = all_lines(m);
+    used.count = x->count, used.indices = x->indices, used.packed = true;
+    if (m->clock) find_lags(m, &used, x->lags);
+    combine_listed(&used, x->values, biases_of(m), a);
+    if (m->backlog.count) add_backlog(m, &used, x->values, a);
+    return used;
+}
+
+/* a = W x + b. A sparse x is the worker's, which must have been read. `dense`: it is known not to
+ * be one. */
+INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a,
+                                   const matrix_space *space, const bool dense) {
     const line_set lines = all_lines(m);
-    if (m->by_unit) {
+    if (!dense && work->read_sparse) {
+        work->used = multiply_sparse(m, &space->sparse, a);
+        work->sparse_values = space->sparse.values;
+    } else if (m->by_unit) {
         NOTE_PATH(by_unit);
         dot_all_lines(&lines, x, biases_of(m), a);
     } else if (RARELY(m->clock ||
@@ -47,16 +53,6 @@ INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const rea
         work->used.indices = NULL;
         combine_lines(&lines, x, biases_of(m), a);
     }
-}
-
-/* The same for a sparse x. `used` receives its lines. */
-OUTLINE void matrix_multiply_sparse(const matrix *m, line_set *used, const sparse_vector *x,
-                                    real *a) {
-    *used = all_lines(m);
-    used->count = x->count, used->indices = x->indices, used->packed = true;
-    if (m->clock) find_lags(m, used, x->lags);
-    combine_listed(used, x->values, biases_of(m), a);
-    if (m->backlog.count) add_backlog(m, used, x->values, a);
 }
 
 /* The lines that a sample's backward pass reads. dx is cleared if those are not all. */
@@ -93,13 +89,18 @@ typedef struct {
     real on_biases;
 } outer_product;
 
-OUTLINE void step_biases(const matrix *m, const real *g, real factor, const rule *by) {
+/* That form of the sample whose forward pass was given x. */
+INLINE const real *matrix_sample_inputs(const matrix_work *work, const real *x, const bool dense) {
+    return !dense && work->read_sparse ? work->sparse_values : x;
+}
+
+OUTLINE void step_biases(const matrix *m, const real *g, real factor, const step_rule *by) {
     const line_set biases = {biases_of(m), 1, padded(m->units), 0, m->slot_size, NULL, NULL, false};
     step_all(&biases, 0, 1, (line_gradients){&factor, g, 0, true}, by);
 }
 
 OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product *g,
-                              const rule *by) {
+                              const step_rule *by) {
     line_set *used = &work->used;
     const size_t nonzeros = used->indices ? used->count : m->lines;
     work->deferred = !(used->indices && used->packed) && should_defer(m, nonzeros);
@@ -119,7 +120,7 @@ INLINE line_gradients along_lines(const matrix *m, outer_product g) {
     return (line_gradients){m->by_unit ? g.d : g.x, m->by_unit ? g.x : g.d, 0, false};
 }
 
-INLINE void step_whole(const matrix *m, outer_product g, const rule *by, const int form) {
+INLINE void step_whole(const matrix *m, outer_product g, const step_rule *by, const int form) {
     step_line(biases_of(m), m->slot_size, m->units, g.on_biases, g.d, NULL, NULL, by, form);
     step_all_as(all_lines(m), 0, m->lines, along_lines(m, g), by, form);
 }
@@ -134,7 +135,7 @@ OUTLINE void step_any_way(matrix *m, matrix_work *work, const real *x, const rea
     const line_set lines = all_lines(m);
     const line_gradients weights = along_lines(m, g);
     step_biases(m, d, on_biases, &rules->biases);
-    if (steps_by_nonzeros(m, work) && rules->weights.form != ADAM_FORM)
+    if (steps_by_nonzeros(m, work) && rules->weights.form != OWN_FORM)
         step_by_nonzeros(m, work, &g, &rules->weights);
     else
         step_lines(&lines, 0, lines.count, &weights, &rules->weights);
@@ -154,11 +155,12 @@ INLINE void matrix_step_sample(matrix *m, matrix_work *work, outer_product g,
 }
 
 /* matrix_pass_back_sample and then matrix_step_sample under SGD, with the same bits, but with one
- * trip to each line. */
+ * trip to each line. `length` is the gradient's, |x| |d|. */
 OUTLINE void matrix_pass_back_and_step(matrix *m, matrix_work *work, const real *d, real *dx,
-                                       const outer_product *g, const step_rules *rules) {
-    const rule *by = &rules->weights;
-
+                                       const outer_product *g, real length) {
+    const step_rules *rules = &sgd_of(m)->rules;
+    const step_rule *by = &rules->weights;
+    m->norm += sgd_of(m)->reach * length;
     step_biases(m, g->d, g->on_biases, &rules->biases);
     if (m->by_unit) {
         const line_set lines = all_lines(m);

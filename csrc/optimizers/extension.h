@@ -1,39 +1,47 @@
 /* A user's optimizer.
  *
  * State:     as many slots as it asks for.
- * Step:      one call, on flat copies of all the trainable parameters, kept only if they are
- * finite. Idle rows: take every step. */
+ * Step:      one call, on flat copies of the trainable parameters, kept only if they are finite.
+ * Idle rows: take every step. */
 #pragma once
 
-#include "../layers/layer.h"
+#include "kind.h"
 
-/* Copies one slot of the trainable layers to or from a flat array. Returns its end. */
-static real *exchange_slot(cmlp_network *net, size_t slot, real *flat, bool outward) {
-    for (const network_layer *layer = net->layers + net->frozen; layer <= last_layer(net);
-         layer++) {
-        const matrix *m = &layer->parameters;
-        if (m->units) flat = matrix_exchange(m, biases_of(m) + slot * m->slot_size, flat, outward);
-    }
+/* Copies the trainable parameters, and then each of their slots, to or from the flat array. Returns
+ * its end. */
+static real *exchange_slots(const weight_update *u, bool outward) {
+    real *flat = u->flat;
+    for (size_t slot = 0; slot <= u->optimizer->slots; slot++)
+        for (size_t l = u->first; l < u->depth; l++)
+            if (u->layers[l].parameters.units)
+                flat = matrix_exchange_slot(&u->layers[l].parameters, slot, flat, outward);
     return flat;
 }
 
-/* Appends a layer's stored gradient, times `factor` and plus the decay, to a flat array. `w` is the
- * layer's part of the flat parameters, which starts with its biases. */
-static void flatten_gradient(const cmlp_config *config, const matrix *m, real *stored, real factor,
-                             const real *w, real *flat) {
+/* Clipped, and plus the decay. Each layer's part starts with its biases. Returns the length. */
+static size_t flatten_gradient(const weight_update *u, real *gradient) {
+    const cmlp_config *config = u->optimizer->config;
     const real decay = (real)config->weight_decay, bias_decay = config->decay_biases ? decay : 0;
-    matrix_exchange(m, stored, flat, true);
-    for (size_t i = 0; i < matrix_size(m); i++)
-        flat[i] = factor * flat[i] + (i < m->units ? bias_decay : decay) * w[i];
+    size_t n = 0;
+    for (size_t l = u->first; l < u->depth; l++) {
+        const matrix *m = &u->layers[l].parameters;
+        if (m->units) matrix_exchange(m, u->scratch[l].arrays.matrix.gradient, gradient + n, true);
+        for (size_t i = 0; i < matrix_size(m); i++, n++)
+            gradient[n] = u->clip * gradient[n] + (i < m->units ? bias_decay : decay) * u->flat[n];
+    }
+    return n;
 }
 
-/* `flat` holds the n parameters, then their slots, then their gradient. */
-static bool step_by_extension(cmlp_network *net, real *flat, size_t n, double rate) {
-    const size_t total = n * (1 + net->slots);
-    CALL_EXTENSION(net->custom_optimizer, optimizer, flat, flat + total, flat + n, n, rate,
-                   last_layer(net)->optimizer.updates + 1);
-    if (!all_finite(flat, total)) return false;
-    for (size_t slot = 0; slot <= net->slots; slot++)
-        exchange_slot(net, slot, flat + slot * n, false);
+static bool step_by_extension(const weight_update *u) {
+    const network_optimizer *o = u->optimizer;
+    real *gradient = exchange_slots(u, true);
+    const size_t n = flatten_gradient(u, gradient);
+    CALL_EXTENSION(o->extension, optimizer, u->flat, gradient, u->flat + n, n, o->rate.now,
+                   o->states[u->depth - 1].updates + 1);
+    if (!all_finite(u->flat, n * (1 + o->slots))) return false;
+    exchange_slots(u, false);
     return true;
 }
+
+static const optimizer_kind extension_optimizer = {.info = {.default_rate = 0.001},
+                                                   .step_all = step_by_extension};

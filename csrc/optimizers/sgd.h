@@ -2,122 +2,54 @@
  *
  * State:     a velocity v for each parameter, or none without momentum.
  * Step:      g += decay w;  v = momentum v + g;  w -= rate v.
- * Idle rows: with no gradient, that step is a linear map of (w, v). So a row whose input is 0 can
- * be left alone, and later be carried over all the steps that it missed by one power of the map. A
- * step is linear in its gradient too, so gradients can wait as well. */
+ * Idle rows: lag, and later catch up; see matrix/idle.h. */
 #pragma once
 
-#include "../network.h"
-#include "rule.h"
+#include "kind.h"
 
-/* One vector of parameters, whose gradient is x * d. */
-KERNEL void sgd_step(vec *w, vec *v, vec x, vec d, const rule *by, const int form) {
-    if (form == BARE_SGD) {
-        *w = madd(-by->rate * x, d, *w);
-    } else if (form == WITH_VELOCITY) {
-        *v = madd(x, d, by->momentum * *v);
-        *w = madd(splat(-by->rate), *v, *w);
-    } else {
-        vec g = madd(splat(by->decay), *w, x * d), direction = g;
-        if (form & WITH_VELOCITY) {
-            *v = madd(splat(by->momentum), *v, g);
-            direction = madd(splat(by->on_gradient), g, by->on_velocity * *v);
-        }
-        *w = madd(splat(-by->rate), direction, *w);
-    }
+#define LARGEST_MOMENTUM 0.999999
+#define USUAL_MOMENTUM 0.9
+
+static const setting sgd_settings[] = {
+    FLAG(adaptive, false),
+    NUMBER(momentum, CMLP_AUTO, 0, LARGEST_MOMENTUM, CMLP_BAD_MOMENTUM),
+    FLAG(nesterov, false),
+    {0},
+};
+static const state_part sgd_slots[] = {{.name = "velocity", .range = STEP_RANGE}, {0}};
+
+static cmlp_status adopt_sgd(network_optimizer *o) {
+    cmlp_config *c = o->config;
+    if (c->momentum == CMLP_AUTO) c->momentum = !c->adaptive || c->nesterov ? USUAL_MOMENTUM : 0;
+    o->slots = c->momentum > 0;
+    o->largest_step *= 1 - c->momentum;
+    return c->nesterov && c->momentum == 0 ? CMLP_BAD_MOMENTUM : CMLP_OK;
 }
 
-static rule sgd_rule(const cmlp_config *config, double rate, double decay) {
-    return (rule){.form = (config->momentum > 0 ? WITH_VELOCITY : 0) |
-                          (decay > 0 || config->nesterov ? WITH_DECAY_OR_NESTEROV : 0),
-                  .rate = (real)rate,
-                  .decay = (real)decay,
-                  .momentum = (real)config->momentum,
-                  .on_gradient = config->nesterov ? 1 : 0,
-                  .on_velocity = config->nesterov ? (real)config->momentum : 1};
+static void start_sgd(network_optimizer *o, double rate, double decay) {
+    start_lag_table(o->sgd, o->config, rate, decay);
+    for (size_t l = 0; l < o->config->layer_count; l++) matrix_prepare(&o->layers[l].parameters);
 }
 
-/* ---- Steps without a gradient ---- */
-
-/* What some idle steps do:  w += w_by_w w + w_by_v v;  v = v_by_w w + v_by_v v.  Holding the change
- * in w, and not its factor, keeps a decay of 1e-8 a step from rounding away. */
-typedef struct {
-    real w_by_w, w_by_v, v_by_w, v_by_v;
-} idle_steps;
-
-typedef struct {
-    double w_by_w, w_by_v, v_by_w, v_by_v;
-} exact_idle_steps;
-
-INLINE void catch_up(vec *w, vec *v, idle_steps lag, const int form) {
-    vec change = form & WITH_VELOCITY ? lag.w_by_v * *v : splat(0), velocity = lag.v_by_v * *v;
-    if (form & WITH_DECAY_OR_NESTEROV) {
-        change = madd(splat(lag.w_by_w), *w, change);
-        velocity = madd(splat(lag.v_by_w), *w, velocity);
-    }
-    *w += change;
-    *v = velocity;
+static void prepare_plain_sgd(network_optimizer *o) {
+    start_sgd(o, o->rate.adopted, o->config->weight_decay);
 }
 
-static exact_idle_steps followed_by(exact_idle_steps a, exact_idle_steps b) {
-    return (exact_idle_steps){a.w_by_w + b.w_by_w * (1 + a.w_by_w) + b.w_by_v * a.v_by_w,
-                              (1 + b.w_by_w) * a.w_by_v + b.w_by_v * a.v_by_v,
-                              b.v_by_w * (1 + a.w_by_w) + b.v_by_v * a.v_by_w,
-                              b.v_by_w * a.w_by_v + b.v_by_v * a.v_by_v};
+/* Lines have missed their steps at the old rate and decay. */
+static void retune_plain_sgd(network_optimizer *o) {
+    for (size_t l = 0; l < o->config->layer_count; l++) cmlp_settle(&o->layers[l].parameters);
+    prepare_plain_sgd(o);
 }
 
-static exact_idle_steps repeated(exact_idle_steps step, uint32_t times) {
-    exact_idle_steps total = {0, 0, 0, 1};
-    for (; times; times >>= 1, step = followed_by(step, step))
-        if (times & 1) total = followed_by(total, step);
-    return total;
+static void limit_plain_sgd(network_optimizer *o) {
+    o->rate.overshoots = !lets_lines_lag(o, o->rate.now, o->config->weight_decay);
 }
 
-#define TABLED_LAGS (LANES > 1 ? 256 : BACKLOG_STEPS) /* a microcontroller has no room for more */
-
-/* All that follows from the rate in use. */
-typedef struct {
-    step_rules rules;
-    exact_idle_steps idle; /* one step */
-    double gain;           /* a weight's change for each unit of its gradient, in that same step */
-    real reach;            /* twice its change over all time, which leaves room for decay */
-    uint32_t known;        /* how much of the tables is filled in: enough for every clock */
-    idle_steps lags[TABLED_LAGS];
-    /* Entry BACKLOG_STEPS - 1 - k: what a unit of gradient has done, k steps after its own. */
-    real on_weight[BACKLOG_STEPS], on_velocity[BACKLOG_STEPS];
-} sgd_state;
-
-OUTLINE idle_steps compute_lag(const sgd_state *sgd, uint32_t missed) {
-    exact_idle_steps lag = repeated(sgd->idle, missed);
-    return (idle_steps){(real)lag.w_by_w, (real)lag.w_by_v, (real)lag.v_by_w, (real)lag.v_by_v};
-}
-
-INLINE idle_steps lag_of(const sgd_state *sgd, uint32_t missed) {
-    return missed < TABLED_LAGS ? sgd->lags[missed] : compute_lag(sgd, missed);
-}
-
-OUTLINE void add_lag(sgd_state *sgd) {
-    uint32_t missed = sgd->known++;
-    sgd->lags[missed] = compute_lag(sgd, missed);
-    if (missed >= BACKLOG_STEPS) return;
-    exact_idle_steps lag = repeated(sgd->idle, missed);
-    sgd->on_weight[BACKLOG_STEPS - 1 - missed] = (real)((1 + lag.w_by_w) * sgd->gain + lag.w_by_v);
-    sgd->on_velocity[BACKLOG_STEPS - 1 - missed] = (real)(lag.v_by_w * sgd->gain + lag.v_by_v);
-}
-
-/* The tables grow with the clocks, so that a rate which changes at every step costs little. */
-INLINE void extend_lags(sgd_state *sgd, uint32_t clock) {
-    while (sgd->known < TABLED_LAGS && sgd->known <= clock) add_lag(sgd);
-}
-
-static void start_sgd(sgd_state *sgd, const cmlp_config *config, double rate, double decay) {
-    const double momentum = config->momentum, on_velocity = config->nesterov ? momentum : 1;
-    sgd->rules.weights = sgd_rule(config, rate, decay);
-    sgd->rules.biases = sgd_rule(config, rate, config->decay_biases ? decay : 0);
-    sgd->gain = -rate * (config->nesterov ? 1 + momentum : 1);
-    sgd->reach = (real)(2 * rate / (1 - momentum));
-    sgd->idle =
-        (exact_idle_steps){sgd->gain * decay, -rate * on_velocity * momentum, decay, momentum};
-    sgd->known = 0;
-    extend_lags(sgd, 0);
-}
+static const optimizer_kind plain_sgd = {.info = {.name = "sgd",
+                                                  .settings = sgd_settings,
+                                                  .slots = sgd_slots,
+                                                  .steps_by_sgd = true,
+                                                  .adopt = adopt_sgd,
+                                                  .prepare = prepare_plain_sgd,
+                                                  .retune = retune_plain_sgd,
+                                                  .limit = limit_plain_sgd}};

@@ -1,10 +1,8 @@
 /* A scaler: each column's statistics, and the (x - shift) * factor in use. */
 #pragma once
 
-#include <float.h>
-#include <math.h>
-
-#include "../cmlp.h"
+#include "../base/basics.h"
+#include "../base/data.h"
 
 /* A scaled value beyond this is an outlier, and its row's gradient is scaled down. */
 #define FARTHEST_SCORE 16
@@ -25,6 +23,8 @@ enum { STATISTICS(AS_STATISTIC_ID) STAT_since, STATS };
 typedef struct {
     cmlp_scale kind; /* NONE if there is no scaler */
     cmlp_scaler_state state;
+    real_format reals;
+    uint64_t changes; /* of its scale, so far */
     size_t columns, capacity;
     size_t channels; /* that have statistics. Column i belongs to channel i % channels */
 
@@ -44,6 +44,22 @@ typedef struct {
     uint32_t *shifted;   /* [shifted_count] channels, ascending: sparse rows must name them */
     size_t shifted_count;
 } column_scaler;
+
+/* A channel's part of a scaler: scaled = (x - shift) * factor. */
+typedef struct {
+    double shift, factor;
+} affine;
+
+/* scaler.c. Making room adds to `layout` if scratch memory must be laid out anew. */
+cmlp_status cmlp_make_room_in_scaler(column_scaler *scaler, const cmlp_host *host, size_t columns,
+                                     uint64_t *layout);
+void cmlp_add_columns(column_scaler *scaler, size_t columns);
+void cmlp_copy_scaler(column_scaler *to, const column_scaler *from);
+void cmlp_make_stepwise(column_scaler *scaler); /* of a named one */
+void cmlp_empty_scaler(column_scaler *scaler);
+affine cmlp_scale_of(const column_scaler *scaler, size_t channel);
+void cmlp_set_scale(column_scaler *scaler, size_t channel, affine scale);
+cmlp_scaler cmlp_view_scaler(const column_scaler *scaler);
 
 /* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
 static inline bool learns_before_step(const column_scaler *scaler) {
@@ -84,9 +100,6 @@ static inline void store_statistics(double *all, size_t capacity, size_t i, colu
 #define AS_STORE(name) all[STAT_##name * capacity + i] = s.name;
     STATISTICS(AS_STORE)
 }
-
-static inline double greater(double a, double b) { return a > b ? a : b; }
-static inline double lesser(double a, double b) { return a < b ? a : b; }
 
 /* The standard deviation, but wide enough that no value seen lies over `farthest` of it out. A
  * column that is 1 once in 10,000 rows would otherwise be scaled to 100. */

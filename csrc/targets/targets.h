@@ -1,18 +1,14 @@
 /* Which engines this build has. Each file beside this one compiles engine/ for one of them. */
 #pragma once
 
-#include "../network.h"
-
-#if (defined(__GNUC__) || defined(__clang__)) && !defined(CMLP_SCALAR) && \
-    (defined(__x86_64__) || defined(__aarch64__))
-#define BASELINE_VECTOR_BYTES 16 /* SSE2 or NEON */
-#else
-#define BASELINE_VECTOR_BYTES 0
-#endif
-
-#if BASELINE_VECTOR_BYTES && defined(__x86_64__)
-#define HAS_X86_TARGETS
-#endif
+/* With all that the engine shares with the code that is compiled once. */
+#include "../base/paths.h"
+#include "../base/random.h"
+#include "../engine/network.h"
+#include "../platform/cpu.h"
+#include "../platform/float_mode.h"
+#include "../platform/sanitizer.h"
+#include "../platform/team.h"
 
 /* Code between these two may use the named CPU features, whatever the compiler's flags. */
 #define PRAGMA(text) _Pragma(#text)
@@ -31,10 +27,11 @@
 extern const cmlp_engine cmlp_baseline_f32, cmlp_avx2_f32, cmlp_avx512_f32;
 extern const cmlp_engine cmlp_baseline_f64, cmlp_avx2_f64, cmlp_avx512_f64;
 
+/* dispatch.c */
+cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine);
+bool cmlp_cpu_has_bfloat16(void);
+
 /* System headers must be read before a target begins. */
-#include <float.h>
-#include <math.h>
-#include <string.h>
 #ifdef HAS_X86_TARGETS
 #include <immintrin.h>
 #endif

@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 STEPS ?= 100000000
 
-LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/*/*.c))
+LIBRARY := $(patsubst $(ROOT)/%.c,%.o,$(wildcard $(ROOT)/csrc/*/*.c))
 SUPPORT := tests/c/support.o tests/c/scenarios.o tests/c/reference.o
 SUITES := $(patsubst %.c,tests/c/%.o,main.c $(wildcard test_*.c))
 CFLAGS := -std=c11 -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -pthread \
@@ -46,7 +46,8 @@ long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
 
 %/test_saving.o %/fuzz_load.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
 # The fuzzer follows the code that decides on a file's fields. Following the rest is slow.
-PARSER := format format_v1 sections settings shapes storage scaler replay
+PARSER := format/format format/old_versions format/sections setup/settings setup/described \
+	setup/shapes setup/storage matrix/saving optimizers/optimizer scaling/scaler engine/replay
 $(PARSER:%=$(BUILD)/asan-clang/csrc/%.o): DEFINES = -fsanitize=fuzzer-no-link
 
 define build_rules

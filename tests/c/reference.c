@@ -91,6 +91,11 @@ static point loss_at(reference *r, double z, double y) {
     if (is(name, "huber")) return (point){fabs(e) - 0.5, e > 0 ? 1 : -1};
     if (is(name, "absolute_error")) return (point){fabs(e), side_of_kink(r, e)};
     if (is(name, "poisson")) return (point){z - y * log(z), 1 - y / z};
+    if (is(name, "gamma")) return (point){log(z) + y / z, (1 - y / z) / z};
+    if (is(name, "quantile")) {
+        const double slope = (1 + side_of_kink(r, e)) / 2 - *r->config.loss_parameters;
+        return (point){e * slope, slope};
+    }
     if (is(name, "quartic")) return (point){e * e * e * e / 4, e * e * e};
     CHECK(is(name, "cross_entropy"));
     if (has_softmax(r)) return (point){-y * log(z), -y / z};

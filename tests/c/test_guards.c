@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sanitizer.h"
+#include "platform/sanitizer.h"
 #include "support.h"
 
 #if GUARD_BYTES

@@ -161,6 +161,8 @@ static void test_activations_and_losses(void) {
             const cmlp_layer layers[] = {DENSE(19, last ? "tanh" : name), DENSE(3, name)};
             cmlp_config config = test_config(4, layers, 2);
             config.loss = l ? cmlp_builtin_loss(l - 1) : "quartic";
+            config.loss_parameters = (const double[]){0.3};
+            config.loss_parameter_count = strcmp(config.loss, "quantile") == 0;
             describe("%s with %s", name, config.loss);
             cmlp_network *net;
             if (cmlp_create(&config, &net) == CMLP_UNSUITED_LOSS) continue;

@@ -177,7 +177,8 @@ static void test_fixture(char *path) {
     cmlp_network *net;
     OK(cmlp_load(path, NULL, &net, NULL));
     const snapshot file = read_file(path);
-    if (file.bytes[8] > 1) check_same_state(snapshot_of(net), file);
+    const snapshot now = snapshot_of(net);
+    if (file.bytes[8] == now.bytes[8]) check_same_state(now, file); /* of the same version */
     strcpy(strrchr(path, '.'), ".json");
     const snapshot json = read_file(path);
     const size_t outputs = outputs_of(cmlp_get_config(net));

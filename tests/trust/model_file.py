@@ -52,9 +52,9 @@ class ModelFile:
         self.checksum = self._read("Checksum")
         assert self.position == len(content)
 
-        self.settings = self._section("SETTINGS", lambda: self._read("SETTINGS"))
+        self.settings = self._section("SETTINGS", self._read_settings)
         self.real = ["<f4", "<f8"][self.settings.dtype]
-        self.tuning = self._section("TUNING", lambda: self._read("TUNING"))
+        self.tuning = self._section("TUNING", lambda: self._read("TUNING", **vars(self.settings)))
         self.layers = self._section("LAYERS", self._read_layers)
         self._section("WEIGHTS", self._read_weights)
         self.scaler, self.target_scaler = self._section("SCALERS", self._read_scalers)
@@ -77,6 +77,11 @@ class ModelFile:
         if stated := re.match(r"\s*(\d+) bytes", PARTS[part]):
             assert self.position - start == int(stated[1])
         return fields
+
+    def _read_settings(self):
+        settings = self._read("SETTINGS")
+        settings.adaptive = 0
+        return self._read("SETTINGS", 1 if settings.optimizer == b"sgd" else 2, settings)
 
     def _read_layers(self):
         height, width = max(int(self.settings.height), 1), max(int(self.settings.width), 1)
@@ -106,9 +111,11 @@ class ModelFile:
             if layer.clock:
                 self._read("state", 2, layer, backlog=layer.backlog, **layer.sizes)
             self._read("state", 3, layer, slots=self.settings.slots, **layer.sizes)
+            if self.settings.optimizer != b"sgd" and layer.sizes["units"]:
+                self._read("state", 4, layer)
             if self.settings.adaptive and layer.sizes["units"]:
                 outputs = layer.units if layer is self.layers[-1] else 0
-                self._read("state", 4, layer, outputs=outputs, **layer.sizes)
+                self._read("state", 5, layer, outputs=outputs, **layer.sizes)
         return progress
 
     def sealed(self):

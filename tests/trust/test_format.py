@@ -49,7 +49,7 @@ def test_the_envelope(parse):
     model = parse(trained())
     magic = bytes.fromhex(re.search(r"magic number is the bytes `(.*?)`", PAGE)[1])
     assert model.header.magic.tobytes() == magic
-    assert model.header.version == 2
+    assert model.header.version == 3
     assert model.header.size == len(model.content)
     assert bytes(model.content) == model.sealed()
 
@@ -183,7 +183,7 @@ IMPOSSIBLE = {
     "channel past the last": ("scaled", lambda m: m.scaler.list[-1].channel, 8),
     "another scaler": ("scaled", lambda m: m.scaler.kind, 1),
     "negative sum": ("defaults", lambda m: m.layers[0].by_input, -1),
-    "surprise": ("defaults", lambda m: m.layers[2].drift[1:2], 100),
+    "surprise": ("defaults", lambda m: m.layers[2].signs, 100),
     "last errors": ("defaults", lambda m: m.layers[2].last_errors, 3e38),
     "automatic rate for Adam": ("adam", lambda m: m.tuning.learning_rate, -1),
     "image that does not divide": ("defaults", lambda m: m.settings.height, 3),

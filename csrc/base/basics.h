@@ -1,0 +1,56 @@
+/* What every folder uses. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "../cmlp.h"
+
+#ifdef CMLP_NO_BATCHES
+#define HAS_BATCHES false
+#else
+#define HAS_BATCHES true
+#endif
+
+#define TRY(call)                               \
+    do {                                        \
+        cmlp_status failure = (call);           \
+        if (failure != CMLP_OK) return failure; \
+    } while (0)
+
+/* Whether an extension has a function, under any of its types. */
+#define PROVIDES(extension, function) \
+    ((extension)->function || (extension)->f32.function || (extension)->f64.function)
+
+static inline double greater(double a, double b) { return a > b ? a : b; }
+static inline double lesser(double a, double b) { return a < b ? a : b; }
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+static inline size_t round_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
+static inline bool same_name(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
+
+/* Room at least doubles when it runs out. */
+static inline size_t room_for(size_t needed, size_t present) {
+    return needed <= present ? present : larger(needed, 2 * present);
+}
+
+/* What a number must lie within. NaN never does. */
+typedef struct {
+    double low, high;
+} bounds;
+
+#define FINITE ((bounds){-DBL_MAX, DBL_MAX})
+#define NOT_NEGATIVE ((bounds){0, DBL_MAX})
+
+static inline bool is_within(double x, bounds b) { return x >= b.low && x <= b.high; }
+
+/* A network's precision, and the width of its vectors. */
+typedef struct {
+    cmlp_type dtype;
+    size_t bytes, lanes;
+} real_format;
+
+/* If no step's gradient, times the rate and the momentum's 1 / (1 - mu), exceeds this, then no
+ * weight, velocity or squared gradient can overflow in 2^64 steps. */
+#define LARGEST_STEP(dtype) ((dtype) == CMLP_FLOAT32 ? 1e18 : 1e150)
