@@ -7,7 +7,7 @@
 
 OUTLINE void adopt_rate(network_optimizer *o) {
     o->rate.adopted = o->rate.now;
-    if (o->info->retune) o->info->retune(o);
+    o->info->retune(o);
 }
 
 /* One sample's |d x^T| is |d| |x|. */

@@ -38,6 +38,7 @@ void cmlp_derive_rate(network_optimizer *o) {
     rate->now = (given == CMLP_AUTOMATIC_RATE ? o->info->default_rate : given) * rate->multiplier;
     rate->gradient_limit = o->largest_step * o->largest_step / greater(1, rate->now * rate->now);
     rate->overshoots = false;
+    if (!o->info->retune) rate->adopted = rate->now;
     if (o->info->limit) o->info->limit(o);
     rate->quick_limit = (float)lesser(rate->gradient_limit / 2, FLT_MAX / 2);
 }
