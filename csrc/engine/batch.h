@@ -173,9 +173,11 @@ static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, square_s
     return CMLP_OK;
 }
 
-INLINE bool is_settled(const cmlp_network *net) {
-    FOR_EACH_LAYER(layer, net) if (!matrix_is_settled(&layer->parameters)) return false;
-    return true;
+/* Whether batches need copies, as lines lag. Sparse rows read the first layer's as they are. */
+INLINE bool needs_copies(const cmlp_network *net, const request *call, bool to_inputs) {
+    for (size_t l = is_sparse(call->data) && !to_inputs; l < net->depth; l++)
+        if (!matrix_is_settled(&net->layers[l].parameters)) return true;
+    return false;
 }
 
 static void expose_parameters(const cmlp_network *net, scratch *s, bool to_inputs) {

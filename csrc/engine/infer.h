@@ -50,7 +50,7 @@ static void infer_share(void *context, size_t worker) {
 /* Readies the workspace for batches that only read the network. */
 static cmlp_status reserve_for_reading(const cmlp_network *net, const request *call,
                                        scratch_plan need) {
-    if (!is_settled(net)) need.parts |= CURRENT_COPIES;
+    if (needs_copies(net, call, need.parts & INPUT_GRADIENT)) need.parts |= CURRENT_COPIES;
     need.rows = larger(need.rows, 2); /* a plan for one row has no panels */
     TRY(reserve_for(net, call, need));
     expose_parameters(net, call->workspace->memory, need.parts & INPUT_GRADIENT);
@@ -89,7 +89,8 @@ OUTLINE cmlp_status explain_flaw(const cmlp_network *net, request *call, size_t 
 
 static cmlp_status transform_rows(const cmlp_network *net, request *call) {
     if (is_sparse(call->data)) TRY(check_data(net, call));
-    if (!HAS_BATCHES || call->rows == 1 || (call->rows < FEWEST_ROWS_TO_COPY && !is_settled(net))) {
+    if (!HAS_BATCHES || call->rows == 1 ||
+        (call->rows < FEWEST_ROWS_TO_COPY && needs_copies(net, call, true))) {
         TRY(reserve_for(net, call, (scratch_plan){.rows = 1, .workers = 1}));
         pass p = start_pass(net, call, PREDICTING);
         if (!net->is_all_dense) assign_workers(net, p.s, 1, 1);

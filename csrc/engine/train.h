@@ -136,13 +136,13 @@ INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
     cmlp_network *net = t->net;
     const request *call = t->call;
     const bool reads_copies = rows > 1 || call->input_gradients;
-    const unsigned parts = (t->looks_ahead ? FORESIGHT : 0) |
-                           (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
-                           (t->step.run.stores_all ? ALL_GRADIENTS : 0) |
-                           (net->optimizer.extension ? FLAT_COPIES : 0) |
-                           (rows > 1 || !net->optimizer.sgd ? SPARSE_GRADIENT : 0) |
-                           (call->input_gradients ? INPUT_GRADIENT : 0) |
-                           (reads_copies && !is_settled(net) ? CURRENT_COPIES : 0);
+    const unsigned parts =
+        (t->looks_ahead ? FORESIGHT : 0) | (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
+        (t->step.run.stores_all ? ALL_GRADIENTS : 0) |
+        (net->optimizer.extension ? FLAT_COPIES : 0) |
+        (rows > 1 || !net->optimizer.sgd ? SPARSE_GRADIENT : 0) |
+        (call->input_gradients ? INPUT_GRADIENT : 0) |
+        (reads_copies && needs_copies(net, call, call->input_gradients) ? CURRENT_COPIES : 0);
     TRY(reserve_for(net, call,
                     (scratch_plan){t->step.run.chunk_rows, t->step.run.workers, 0, parts}));
     TRY(check_values(net, call));
