@@ -15,6 +15,8 @@ cdef extern from "cmlp.h" nogil:
     ctypedef enum cmlp_status:
         CMLP_OK, CMLP_OUT_OF_MEMORY, CMLP_INTERRUPTED, CMLP_DIVERGED, CMLP_OVERFLOW
         CMLP_BAD_ARGUMENT, CMLP_BAD_SIZES, CMLP_TOO_LARGE, CMLP_BAD_DTYPE, CMLP_BAD_ISA
+        CMLP_NOT_PROBABILITIES, CMLP_WRONG_DERIVATIVE, CMLP_COUPLED_UNITS, CMLP_RESULT_NOT_FINITE
+        CMLP_WROTE_TOO_MUCH, CMLP_GRADIENT_OVERWRITTEN
         CMLP_BAD_ACTIVATION, CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS
         CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE, CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY
         CMLP_BAD_DROPOUT, CMLP_BAD_CLIP, CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS
@@ -25,7 +27,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE, CMLP_BAD_CLASS
         CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT
         CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT
-        CMLP_MISSING_EXTENSION, CMLP_IO_ERROR
+        CMLP_MISSING_EXTENSION, CMLP_IO_ERROR, CMLP_BUFFER_TOO_SMALL
 
     ctypedef enum cmlp_type:
         CMLP_FLOAT32, CMLP_FLOAT64, CMLP_INT8, CMLP_UINT8, CMLP_INT16, CMLP_UINT16
@@ -68,6 +70,17 @@ cdef extern from "cmlp.h" nogil:
     ctypedef struct cmlp_host:
         const cmlp_extension *extensions
         size_t extension_count
+
+    ctypedef struct cmlp_points:
+        size_t rows, inputs, outputs, parameter_count
+        const double *x
+        const double *y
+        const double *parameters
+
+    ctypedef struct cmlp_finding:
+        size_t row, column, other
+        cmlp_bool is_parameter
+        double at, claimed, measured
 
     ctypedef struct cmlp_layer:
         size_t units
@@ -136,11 +149,16 @@ cdef extern from "cmlp.h" nogil:
         size_t subset_size
         cmlp_bool checked
 
+    ctypedef struct cmlp_usage:
+        size_t rows, nonzeros, name_bytes
+        cmlp_bool never_assigns
+
     ctypedef struct cmlp_fault:
         size_t row, column
         double value
 
     const char *cmlp_message(cmlp_status)
+    cmlp_status cmlp_check_derivatives(const cmlp_extension *, const cmlp_points *, cmlp_finding *)
     cmlp_config cmlp_default_config(size_t, const cmlp_layer *, size_t)
     const char *cmlp_builtin_activation(size_t, const char **)
     const char *cmlp_builtin_loss(size_t)
@@ -180,6 +198,8 @@ cdef extern from "cmlp.h" nogil:
     void cmlp_set_interrupt(
         const cmlp_network *, cmlp_workspace *, cmlp_bool (*)(void *) noexcept nogil, void *)
     cmlp_fault cmlp_last_fault(const cmlp_network *, const cmlp_workspace *)
+    cmlp_status cmlp_reserve(cmlp_network *, const cmlp_usage *)
+    cmlp_status cmlp_arena_size(const cmlp_config *, const cmlp_usage *, size_t, size_t *)
 
     cmlp_status cmlp_step(cmlp_network *, const void *, const void *, double *)
     cmlp_status cmlp_step_f32(cmlp_network *, const float *, const float *, double *)
@@ -202,6 +222,8 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_predict(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *)
     cmlp_status cmlp_predict_f64(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *,
                                  double *)
+    cmlp_status cmlp_predict_log_proba(
+        const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *)
     cmlp_status cmlp_transform(
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
     cmlp_status cmlp_evaluate(
@@ -213,7 +235,8 @@ cdef extern from "cmlp.h" nogil:
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
 
     size_t cmlp_saved_size(const cmlp_network *)
-    void cmlp_save_bytes(const cmlp_network *, void *)
+    size_t cmlp_largest_saved_size(const cmlp_network *)
+    cmlp_status cmlp_save_bytes(const cmlp_network *, void *, size_t, size_t *)
     cmlp_status cmlp_load_bytes(const void *, size_t, const cmlp_host *, cmlp_network **, char *)
     cmlp_status cmlp_restore(cmlp_network *, const void *, size_t)
     cmlp_status cmlp_save(const cmlp_network *, const char *)

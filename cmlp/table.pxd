@@ -59,6 +59,8 @@ cdef extern from "cmlp_python.h":
         cmlp_status (*predict)(
             const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *
         ) noexcept nogil
+        cmlp_status (*predict_log_proba)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *) noexcept nogil
         cmlp_status (*transform)(
             const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *
         ) noexcept nogil

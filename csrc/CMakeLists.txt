@@ -13,6 +13,7 @@ option(CMLP_NO_IMAGES "Leave out convolution and pooling" OFF)
 option(CMLP_NO_REPLAY "Leave out replay" OFF)
 option(CMLP_NO_BATCHES "Leave out mini-batches and evaluation" OFF)
 option(CMLP_SCALAR "Use no vector instructions" ${MSVC})
+option(CMLP_ONE_ISA "Build only for the instruction set that the compiler's flags allow" OFF)
 option(CMLP_INSTALL "Install cmlp" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
@@ -59,7 +60,7 @@ if(NOT CMLP_NO_THREADS)
 endif()
 
 foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_NO_MALLOC CMLP_NO_IMAGES
-        CMLP_NO_BATCHES CMLP_NO_REPLAY CMLP_SCALAR)
+        CMLP_NO_BATCHES CMLP_NO_REPLAY CMLP_SCALAR CMLP_ONE_ISA)
     if(${switch})
         target_compile_definitions(cmlp PUBLIC ${switch})
         string(APPEND pc_definitions " -D${switch}")

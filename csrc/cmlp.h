@@ -10,7 +10,7 @@
  *
  * Define CMLP_NO_THREADS, CMLP_NO_FILES, CMLP_NO_FLOAT64, CMLP_NO_MALLOC, CMLP_NO_IMAGES,
  * CMLP_NO_BATCHES or CMLP_NO_REPLAY to build without that feature, and CMLP_SCALAR to use no vector
- * instructions. */
+ * instructions. CMLP_ONE_ISA builds only for those that the compiler's flags allow. */
 #ifndef CMLP_H
 #define CMLP_H
 
@@ -38,6 +38,10 @@ extern "C" {
 // clang-format off
 typedef enum cmlp_status {
     CMLP_OK, CMLP_OUT_OF_MEMORY, CMLP_INTERRUPTED, CMLP_DIVERGED, CMLP_OVERFLOW, CMLP_BAD_ARGUMENT,
+    CMLP_NOT_PROBABILITIES,
+    /* derivatives */
+    CMLP_WRONG_DERIVATIVE, CMLP_COUPLED_UNITS, CMLP_RESULT_NOT_FINITE, CMLP_WROTE_TOO_MUCH,
+    CMLP_GRADIENT_OVERWRITTEN,
     /* settings */
     CMLP_BAD_SIZES, CMLP_TOO_LARGE, CMLP_BAD_DTYPE, CMLP_BAD_ISA, CMLP_BAD_ACTIVATION,
     CMLP_BAD_SOFTMAX, CMLP_BAD_LOSS, CMLP_UNSUITED_LOSS, CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE,
@@ -51,7 +55,7 @@ typedef enum cmlp_status {
     CMLP_BAD_CLASS, CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT,
     /* saved models */
     CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT, CMLP_MISSING_EXTENSION,
-    CMLP_IO_ERROR
+    CMLP_IO_ERROR, CMLP_BUFFER_TOO_SMALL
 } cmlp_status;
 // clang-format on
 
@@ -118,6 +122,28 @@ typedef struct cmlp_host {
     const cmlp_extension *extensions; /* [extension_count], copied */
     size_t extension_count;
 } cmlp_host;
+
+/* Where to check an extension. Whatever is 0 or NULL is chosen: 4 units of an activation or 1
+ * output of a loss from -4 to 4, or 8 random inputs of a layer. Give the sizes with any array. */
+typedef struct cmlp_points {
+    size_t rows, inputs;
+    const double *x, *y;             /* (rows, inputs); y holds a loss's targets */
+    size_t outputs, parameter_count; /* a layer's */
+    const double *parameters;
+    cmlp_host host; /* for scratch memory */
+} cmlp_points;
+
+typedef struct cmlp_finding {
+    size_t row, column, other; /* `other`: the unit that changed with this one */
+    bool is_parameter;         /* whether `column` counts parameters, and not inputs */
+    double at, claimed, measured;
+} cmlp_finding;
+
+/* Compares the derivatives of an activation, loss or layer with finite differences. Kinks are
+ * allowed. It also notices results that are missing or run past their array, and an activation that
+ * couples its units. `points` and `finding` may be NULL. */
+CMLP_API cmlp_status cmlp_check_derivatives(const cmlp_extension *extension,
+                                            const cmlp_points *points, cmlp_finding *finding);
 
 /* ---- Settings -------------------------------------------------------------------------- */
 
@@ -330,6 +356,26 @@ typedef struct cmlp_fault {
 
 CMLP_API cmlp_fault cmlp_last_fault(const cmlp_network *network, const cmlp_workspace *workspace);
 
+/* ---- Reserving memory ------------------------------------------------------------------ */
+
+/* What a program will ask of a network. NULL or all zeros: dense samples, one at a time. */
+typedef struct cmlp_usage {
+    size_t rows;        /* the most in a call that takes a batch, predicts many or evaluates */
+    size_t nonzeros;    /* the most in a sparse row. Under `inputs`: no dense rows or dLoss/dx */
+    size_t name_bytes;  /* the most that the feature names take */
+    bool never_assigns; /* no cmlp_set_parameters, which needs room for two copies of them */
+} cmlp_usage;
+
+/* Allocates all that this usage needs, as cmlp_create_workspace then does too. From now on no call
+ * within it allocates or starts a thread, except those that use files, grow the network, make plain
+ * SGD adaptive or restore a model from other settings or another instruction set. Reserve again
+ * after the last three. */
+CMLP_API cmlp_status cmlp_reserve(cmlp_network *network, const cmlp_usage *usage);
+/* What cmlp_create, cmlp_reserve and so many calls of cmlp_create_workspace ask of an allocator in
+ * all, on this CPU. It makes and destroys a network to find out: ask before you set `allocate`. */
+CMLP_API cmlp_status cmlp_arena_size(const cmlp_config *config, const cmlp_usage *usage,
+                                     size_t workspaces, size_t *bytes);
+
 /* ---- Training -------------------------------------------------------------------------- */
 /* `loss` receives the mean over the rows. It and `out` may be NULL. */
 
@@ -385,6 +431,9 @@ CMLP_API cmlp_status cmlp_predict(const cmlp_network *network, cmlp_workspace *w
 /* The same in double, for targets that float32 cannot tell apart, such as timestamps. */
 CMLP_API cmlp_status cmlp_predict_f64(const cmlp_network *network, cmlp_workspace *workspace,
                                       const cmlp_matrix *x, double *out);
+/* The logarithms of a softmax or sigmoid output, even where those outputs would round to 0. */
+CMLP_API cmlp_status cmlp_predict_log_proba(const cmlp_network *network, cmlp_workspace *workspace,
+                                            const cmlp_matrix *x, void *out);
 /* The activations after `depth` layers, (rows, units). Depth 0 gives dense x, scaled. */
 CMLP_API cmlp_status cmlp_transform(const cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_matrix *x, size_t depth, void *out);
@@ -404,13 +453,20 @@ CMLP_API cmlp_status cmlp_input_gradient(const cmlp_network *network, cmlp_works
 /* ---- Saving ---------------------------------------------------------------------------- */
 /* `host` may be NULL. On CMLP_MISSING_EXTENSION, `missing`, if not NULL, receives the name. */
 
+/* The size now, which changes as the network learns. */
 CMLP_API size_t cmlp_saved_size(const cmlp_network *network);
-/* Writes cmlp_saved_size bytes, from which training resumes exactly. */
-CMLP_API void cmlp_save_bytes(const cmlp_network *network, void *bytes);
+/* The most that it can come to with these settings and feature names, within the reserved usage or
+ * else for rows of up to `inputs` values. */
+CMLP_API size_t cmlp_largest_saved_size(const cmlp_network *network);
+/* Writes bytes from which training resumes exactly. `size`, if not NULL, receives how many, also
+ * when `capacity` is less: that is CMLP_BUFFER_TOO_SMALL, and nothing is written. */
+CMLP_API cmlp_status cmlp_save_bytes(const cmlp_network *network, void *bytes, size_t capacity,
+                                     size_t *size);
 CMLP_API cmlp_status cmlp_load_bytes(const void *bytes, size_t size, const cmlp_host *host,
                                      cmlp_network **network, char missing[CMLP_NAME_SIZE]);
 /* Turns `network` into the saved one, in place: pointers to it and its workspaces stay valid.
- * It needs no new memory if the two have the same layers and settings. */
+ * So must arrays that were sized for it: a model with another dtype or depth, or with a larger
+ * layer, is CMLP_UNLIKE_NETWORKS. */
 CMLP_API cmlp_status cmlp_restore(cmlp_network *network, const void *bytes, size_t size);
 
 #ifndef CMLP_NO_FILES

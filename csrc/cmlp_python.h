@@ -52,6 +52,8 @@ typedef struct cmlp_table {
                              double *);
     cmlp_status (*run)(const cmlp_network *, cmlp_workspace *, const void *, void *);
     cmlp_status (*predict)(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *);
+    cmlp_status (*predict_log_proba)(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *,
+                                     void *);
     cmlp_status (*transform)(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t,
                              void *);
     cmlp_status (*evaluate)(const cmlp_network *, cmlp_workspace *, const cmlp_data *, double *,

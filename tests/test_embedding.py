@@ -82,7 +82,7 @@ def test_installed_static_library(tmp_path):
     assert [header.name for header in (prefix / "include").iterdir()] == ["cmlp.h"]
     programs = build_examples(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_xor(programs / "xor", tmp_path)
-    for example in "arena", "images", "events", "extension":
+    for example in "arena", "images", "events", "extension", "realtime":
         run(programs / example)
     for dtype in ("float32", "float64"):
         check_resuming_in_c(programs / "resume", tmp_path, dtype)
@@ -194,6 +194,13 @@ def test_an_extension_needs_no_cast(compiler, standard):
     language = "c++" if "++" in compiler else "c"
     flags = [f"-std={standard}", *WARNINGS, "-pedantic-errors", "-fsyntax-only", "-x", language]
     assert run(compiler, *flags, "-I", CSRC, EXAMPLES / "c/extension.c") == ""
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
+def test_fast_maths_is_refused(flag):
+    command = ["gcc", flag, "-fsyntax-only", CSRC / "targets/baseline_f32.c"]
+    assert "checks for NaN" in run(*command, status=1)
+    assert run(*command, "-fno-fast-math") == ""
 
 
 def test_a_typed_call_refuses_the_other_type():

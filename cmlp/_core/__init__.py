@@ -24,6 +24,7 @@ from cmlp._core.config import DTYPES, INITS, PRECISIONS, SCALES, optimizer_types
 from cmlp._core.model import (
     _function_table,
     activation_formulas,
+    check_derivatives,
     default_threads,
     instruction_set,
     is_reserved,
@@ -42,6 +43,7 @@ __all__ = [
     "Dataset",
     "_function_table",  # where cmlp_python.h looks for it
     "activation_formulas",
+    "check_derivatives",
     "default_threads",
     "instruction_set",
     "is_reserved",

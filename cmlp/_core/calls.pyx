@@ -209,7 +209,7 @@ cdef class Core(Model):
             )
         return self.fail_on_data(turn.workspace, status, rows, (x,), names)
 
-    cdef inline object infer(self, x, Py_ssize_t depth, Py_ssize_t output, out):
+    cdef inline object infer(self, x, Py_ssize_t depth, Py_ssize_t output, out, bint logs=False):
         """The activations at `depth` (-1: the outputs) or, if `output` >= 0, its gradient."""
         cdef cmlp_matrix view
         cdef bint is_sample, is_far = False
@@ -240,6 +240,8 @@ cdef class Core(Model):
             self.release_gil_for(turn, view.rows)
             if is_far:
                 status = self.predict_f64(turn.workspace, &view, result)
+            elif logs:
+                status = table.predict_log_proba(self.network, turn.workspace, &view, result)
             elif output < 0:
                 status = table.transform(self.network, turn.workspace, &view, depth, result)
             else:
@@ -258,6 +260,12 @@ cdef class Core(Model):
         They are float64 if float32 could not tell the targets apart, as with timestamps.
         """
         return self.infer(X, -1, -1, out)
+
+    def predict_log_proba(self, X):
+        """predict_log_proba($self, X)\n--\n
+        The logarithm of `predict`, for a softmax or sigmoid output. It does not underflow.
+        """
+        return self.infer(X, -1, -1, None, True)
 
     def _transform(self, X, size_t depth):
         return self.infer(X, depth, -1, None)

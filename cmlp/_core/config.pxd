@@ -21,6 +21,7 @@ cdef extern from "base/setting.h":
 ctypedef const setting *settings_finder(const char *) noexcept
 cdef void use_descriptions(const setting *, const setting *, settings_finder *) noexcept
 
+cdef const double *doubles(array) except? NULL
 cdef double rate_from(object rate) except? -2
 cdef object view_extensions(tuple extensions, cmlp_host *host)
 cdef object fill_config(cmlp_config *config, dict settings)

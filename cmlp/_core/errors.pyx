@@ -10,7 +10,7 @@ import numpy as np
 
 from cmlp._base.checks import DivergenceError
 from cmlp._base.frames import names_of
-from cmlp._core.config import SCALES
+from cmlp._core.config import SCALES, optimizer_types
 
 # The settings that each status complains of. Any other is about the sizes.
 cdef dict CULPRITS = {
@@ -36,6 +36,8 @@ cdef int fail_on_settings(cmlp_status status, str expected, dict settings) excep
     if status == CMLP_BAD_ISA:
         fail(status, expected, repr(os.environ.get("CMLP_ISA")))
     names = CULPRITS.get(status, "sizes").split()
+    if status == CMLP_BAD_OPTIMIZER:
+        names = ["optimizer", *optimizer_types(settings["optimizer"])]
     got = ", ".join([f"{name}={reprlib.repr(settings.get(name))}" for name in names])
     return fail(status, expected, got)
 
@@ -54,6 +56,27 @@ cdef int fail_on_file(cmlp_status status, str expected, int cause, object path,
     if status >= CMLP_NOT_A_MODEL and path is not None:
         raise ValueError(f"{path!r}: {expected}")
     return fail(status, expected, None)
+
+
+cdef int fail_on_derivative(cmlp_status status, str expected, object extension,
+                            cmlp_finding found) except -1:
+    is_layer = "forward" in extension._addresses
+    noun = "parameter" if found.is_parameter else "input" if is_layer else "unit"
+    where = f"row {found.row}" if is_layer else f"{found.at:.4g}"
+    wanted = {
+        CMLP_WRONG_DERIVATIVE:
+            f"have a derivative of {found.measured:.4g} at {found.at:.4g} (row {found.row}, {noun} "
+            f"{found.column}), as finite differences give; got {found.claimed:.4g}",
+        CMLP_COUPLED_UNITS:
+            f"treat each unit alone; unit {found.other} changed with unit {found.column}. For "
+            "units that depend on each other, make a cmlp.Layer",
+        CMLP_RESULT_NOT_FINITE:
+            f"write finite numbers; it did not at {where}. If it is not defined there, pass points "
+            "of your own",
+        CMLP_WROTE_TOO_MUCH: f"write n numbers of {extension.dtype}; it wrote more",
+        CMLP_GRADIENT_OVERWRITTEN: "add to `gradient`, with +=; it overwrites it",
+    }.get(status)
+    return fail(status, f"expected {extension!r} to {wanted}" if wanted else expected, None)
 
 
 cdef int fail_on_data(cmlp_status status, str expected, const cmlp_config *config, cmlp_fault fault,

@@ -94,6 +94,22 @@ def layer_shapes(dict given not None):
     return [shapes[i] for i in range(config.layer_count) if shapes[i].channels]
 
 
+def check_derivatives(extension, size_t inputs, size_t outputs, x, y, parameters):
+    """The arrays hold contiguous doubles. Sizes that are 0 and arrays that are None are chosen."""
+    cdef cmlp_host host
+    cdef cmlp_points at
+    cdef cmlp_finding found
+    _owner = settings.view_extensions((extension,), &host)
+    memset(&at, 0, sizeof(at))
+    at.inputs, at.outputs, at.parameter_count = inputs, outputs, len(parameters)
+    at.rows = len(x) if x is not None else 0 if y is None else len(y)
+    at.x, at.y = settings.doubles(x), settings.doubles(y)
+    at.parameters = settings.doubles(parameters)
+    cdef cmlp_status status = cmlp_check_derivatives(host.extensions, &at, &found)
+    if status:
+        errors.fail_on_derivative(status, message(status), extension, found)
+
+
 cdef bint hides_a_far_shift(cmlp_scaler scaler, double far=FARTHEST_FOLDED) noexcept:
     """For a float32 network."""
     cdef size_t i
@@ -196,10 +212,11 @@ cdef class Model:
                 errors.fail_on_file(status, message(status), cause, path, NULL)
 
     cdef bytes to_bytes(self):
-        cdef bytes saved = PyBytes_FromStringAndSize(NULL, cmlp_saved_size(self.network))
+        cdef size_t size = cmlp_saved_size(self.network)
+        cdef bytes saved = PyBytes_FromStringAndSize(NULL, size)
         cdef char *start = saved
         with nogil:
-            cmlp_save_bytes(self.network, start)
+            cmlp_save_bytes(self.network, start, size, NULL)
         return saved
 
     cdef int restore(self, bytes saved) except -1:
@@ -448,6 +465,7 @@ table = cmlp_table(
     fit_epoch=cmlp_fit_epoch,
     run=cmlp_run,
     predict=cmlp_predict,
+    predict_log_proba=cmlp_predict_log_proba,
     transform=cmlp_transform,
     evaluate=cmlp_evaluate,
     input_gradient=cmlp_input_gradient,

@@ -1,6 +1,6 @@
 """Activations, layers, losses and optimizers of your own, as C functions.
 
-`pointers` and `derivatives` load ctypes, so they are imported only when they are needed.
+`pointers` loads ctypes, so it is imported only when it is needed.
 """
 
 from __future__ import annotations
@@ -82,12 +82,16 @@ class Extension:
             "top level of a module, or use net.save(path) and cmlp.load(path, extensions=[...])"
         )
 
-    def _call(self, field: str, inputs: list[Array], outputs: int = 1) -> list[Array]:
-        """The results of a function that takes `n` of each input and output."""
-        from cmlp._settings.derivatives import call, unwritten
-
-        arrays, n = inputs + [unwritten(inputs[0])] * outputs, inputs[0].shape[1]
-        return call(self._addresses[field], self._addresses["state"], arrays, (n,))[len(inputs) :]
+    def _points(self, name: str, given: Data | None) -> Array | None:
+        """The user's points for `check`, as (samples, units)."""
+        if given is None:
+            return None
+        array = np.ascontiguousarray(np.atleast_2d(as_real_array(given, name)), np.float64)
+        if array.ndim != 2 or not array.size or not (abs(array) <= np.finfo(self.dtype).max).all():
+            raise ValueError(
+                f"expected {name} to be one or more rows of finite numbers; got {given!r}"
+            )
+        return array
 
 
 class Activation(Extension):
@@ -134,14 +138,8 @@ class Activation(Extension):
             a: Where to look: one sample's units, or rows of them. By default rows of four units,
                 from -4 to 4.
         """
-        from cmlp._settings.derivatives import compare, points, refuse_coupling
-
-        def values(at: Array) -> Array:
-            return self._call("activation", [at])[0]
-
-        at = points("a", _sweep().reshape(4, -1).T if a is None else a, self.dtype)
-        refuse_coupling(repr(self), values, at)
-        compare(repr(self), values, at, self._call("slope", [at, values(at)])[0])
+        at = self._points("a", a)
+        _core.check_derivatives(self, 0 if at is None else at.shape[1], 0, at, None, np.empty(0))
 
 
 class Layer(Extension):
@@ -216,17 +214,14 @@ class Layer(Extension):
                 Give it if the layer is made for another number.
             parameters: By default the initial ones, moved a little: a 0 or a 1 can hide a mistake.
         """
-        from cmlp._settings.derivatives import compare_layer, points
-
-        random = np.random.default_rng(0)
-        at = points("x", random.normal(size=(8, 8)) if x is None else x, self.dtype)
-        values = self.initial(at.shape[1])
+        at = self._points("x", x)
+        inputs = 8 if at is None else at.shape[1]
+        values = self.initial(inputs)
         if parameters is None:
-            values += random.uniform(-0.25, 0.25, len(values))
+            values += np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
         else:
             copy_into(values, parameters, "parameters")
-        outputs = self.outputs or at.shape[1]
-        compare_layer(repr(self), self._addresses, at, values.astype(self.dtype), outputs)
+        _core.check_derivatives(self, inputs, self.outputs or 0, at, None, values)
 
     # As for a built-in kind.
 
@@ -273,15 +268,11 @@ class Loss(Extension):
                 from -4 to 4.
             y: The targets, shaped like `z`. By default they are spread from 0 to 1.
         """
-        from cmlp._settings.derivatives import compare, points
-
-        at = points("z", _sweep() if z is None else z, self.dtype)
-        spread = np.random.default_rng(0).random(at.shape)
-        targets = points("y", spread if y is None else y, self.dtype)
-        if targets.shape != at.shape:
-            raise ValueError(f"expected y to have z's shape, {at.shape}; got {targets.shape}")
-        gradient = self._call("loss", [at, targets], 2)[1]
-        compare(repr(self), lambda moved: self._call("loss", [moved, targets], 2)[0], at, gradient)
+        at, targets = self._points("z", z), self._points("y", y)
+        shape = (100, 1) if at is None else at.shape
+        if targets is not None and targets.shape != shape:
+            raise ValueError(f"expected y to have z's shape, {shape}; got {targets.shape}")
+        _core.check_derivatives(self, shape[1], 0, at, targets, np.empty(0))
 
 
 class Optimizer(Extension):
@@ -328,10 +319,6 @@ class Optimizer(Extension):
     def learning_rate(self) -> float:
         """The rate that a new network starts with."""
         return self._learning_rate
-
-
-def _sweep() -> Array:
-    return np.linspace(-4, 4, 100)[:, None]
 
 
 def _checked_name(name: object) -> str:

@@ -220,8 +220,12 @@ class BaseMLP(Descent):
                 return self.network_.predict(rows)
             except ValueError:
                 pass
+        rows = self._validated(X)
+        return self.network_.predict(rows)
+
+    def _validated(self, X: Data) -> Any:
         check_is_fitted(self)
-        return self.network_.predict(validate_data(self, X, accept_sparse="csr", reset=False))
+        return validate_data(self, X, accept_sparse="csr", reset=False)
 
     # ---- What differs between the two
 

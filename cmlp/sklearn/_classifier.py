@@ -98,10 +98,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return np.concatenate((1 - outputs, outputs), 1) if self.n_outputs_ == 1 else outputs
 
     def predict_log_proba(self, X: Data) -> Array:
-        """The logarithm of `predict_proba`."""
-        probabilities = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return np.log(probabilities, out=probabilities)
+        """The logarithm of `predict_proba`, also where that rounds to 0."""
+        rows = self._validated(X)
+        logs = self.network_.predict_log_proba(rows)
+        if self.n_outputs_ > 1:
+            return logs
+        # The cross-entropy of a target of 0 is -log(1 - p).
+        losses = self.network_.loss(rows, np.zeros_like(logs), per_row=True)
+        return np.column_stack((-losses, logs))
 
     def _adopt(self, labels: Labels) -> None:
         self._labels, self.classes_ = labels, labels.classes

@@ -141,14 +141,8 @@ cmlp_status cmlp_fit_scalers(cmlp_network *net, cmlp_workspace *workspace, const
 /* Fisher and Yates, always from the given order, so that it depends on the epoch's number alone. */
 static cmlp_status shuffle_rows(const cmlp_network *net, cmlp_workspace *workspace, cmlp_data *data,
                                 size_t rows) {
-    if (rows > workspace->order_capacity) {
-        int64_t *order = cmlp_allocate(&workspace->host, (uint64_t)rows * sizeof *order);
-        if (!order) return CMLP_OUT_OF_MEMORY;
-        cmlp_release(&workspace->host, workspace->order);
-        workspace->order = order;
-        workspace->order_capacity = rows;
-    }
-    int64_t *order = workspace->order;
+    TRY(cmlp_make_room(&workspace->host, &workspace->order, (uint64_t)rows * sizeof(int64_t)));
+    int64_t *order = workspace->order.at;
     uint64_t stream = random_stream(net->config.seed, FOR_SHUFFLING, net->epochs);
     for (size_t i = 0; i < rows; i++) {
         size_t j = (size_t)(int64_t)(random_fraction(stream, i) * (double)(int64_t)(i + 1));
@@ -229,6 +223,14 @@ cmlp_status cmlp_transform(const cmlp_network *net, cmlp_workspace *workspace, c
 cmlp_status cmlp_predict(const cmlp_network *net, cmlp_workspace *workspace, const cmlp_matrix *x,
                          void *out) {
     return net ? cmlp_transform(net, workspace, x, net->depth, out) : CMLP_BAD_ARGUMENT;
+}
+
+cmlp_status cmlp_predict_log_proba(const cmlp_network *net, cmlp_workspace *workspace,
+                                   const cmlp_matrix *x, void *out) {
+    if (!net || !x) return CMLP_BAD_ARGUMENT;
+    if (!(net->last->traits & PROBABILITY)) return CMLP_NOT_PROBABILITIES;
+    return infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->transform,
+                 &(request){.depth = net->depth, .out = out, .takes_logs = true});
 }
 
 /* The scaled outputs are widened in place, from the end. */

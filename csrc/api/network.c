@@ -94,18 +94,13 @@ void cmlp_set_threads(cmlp_network *net, size_t threads) { net->config.threads =
 
 cmlp_status cmlp_set_feature_names(cmlp_network *net, const char *text, size_t size) {
     if (size && !text) return CMLP_BAD_ARGUMENT;
-    if (size != net->feature_names_size) {
-        char *copy = size ? cmlp_allocate(&net->config.host, size) : NULL;
-        if (size && !copy) return CMLP_OUT_OF_MEMORY;
-        if (size) text = memcpy(copy, text, size);
-        cmlp_release(&net->config.host, net->feature_names);
-        net->feature_names = copy, net->feature_names_size = size;
-    }
-    if (size) memmove(net->feature_names, text, size);
+    TRY(cmlp_make_room(&net->config.host, &net->feature_names, size));
+    if (size) memmove(net->feature_names.at, text, size);
+    net->feature_names_size = size;
     return CMLP_OK;
 }
 
 const char *cmlp_get_feature_names(const cmlp_network *net, size_t *size) {
     *size = net->feature_names_size;
-    return net->feature_names;
+    return *size ? net->feature_names.at : NULL;
 }

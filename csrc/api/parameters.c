@@ -125,8 +125,9 @@ static cmlp_status set_parameters(cmlp_network *net, const void *flat, cmlp_type
         !is_yet_to_be_assigned(&net->input_scaler) && !is_yet_to_be_assigned(&net->target_scaler))
         return write_parameters(net, flat);
     const uint64_t shown_bytes = (uint64_t)net->parameters * bytes_of(type);
-    char *memory = cmlp_allocate(&net->config.host,
-                                 shown_bytes + (uint64_t)net->parameters * net->reals.bytes);
+    const uint64_t bytes = shown_bytes + (uint64_t)net->parameters * net->reals.bytes;
+    char *memory =
+        bytes <= net->assigning.room ? net->assigning.at : cmlp_allocate(&net->config.host, bytes);
     if (!memory) return CMLP_OUT_OF_MEMORY;
     assignment a = {flat, memory, type, memory + shown_bytes, false, false};
     get_parameters(net, memory, type);
@@ -136,7 +137,7 @@ static cmlp_status set_parameters(cmlp_network *net, const void *flat, cmlp_type
     if (!status && type != net->config.dtype) keep_digits(net, &a, memory);
     note_assigned(&net->input_scaler, !status && a.changes_first);
     note_assigned(&net->target_scaler, !status && a.changes_last);
-    cmlp_release(&net->config.host, memory);
+    if (memory != net->assigning.at) cmlp_release(&net->config.host, memory);
     return status;
 }
 

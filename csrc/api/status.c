@@ -9,6 +9,13 @@ static const char *const messages[] = {
     [CMLP_OVERFLOW] = "the arithmetic overflowed: the inputs or the weights are too large; rescale "
                       "the data (see scale), or train with a lower learning rate",
     [CMLP_BAD_ARGUMENT] = "an argument is NULL or out of range",
+    [CMLP_NOT_PROBABILITIES] = "expected a softmax or sigmoid output, which gives probabilities",
+
+    [CMLP_WRONG_DERIVATIVE] = "expected the derivative that finite differences give",
+    [CMLP_COUPLED_UNITS] = "expected an activation to treat each unit alone: make it a layer",
+    [CMLP_RESULT_NOT_FINITE] = "expected the function to write a finite number for each result",
+    [CMLP_WROTE_TOO_MUCH] = "the function wrote past its array, as it would with the wrong dtype",
+    [CMLP_GRADIENT_OVERWRITTEN] = "expected backward to add to the gradient, and not overwrite it",
 
     [CMLP_BAD_SIZES] = "expected at least two sizes (inputs and outputs), each at least 1",
     [CMLP_TOO_LARGE] =
@@ -26,7 +33,7 @@ static const char *const messages[] = {
         "exp, as gamma does, and softmax takes only cross_entropy or squared_error",
     [CMLP_BAD_LOSS_PARAMETERS] =
         "expected a quantile from 0 to 1, for all outputs or for each, and none for other losses",
-    [CMLP_BAD_OPTIMIZER] = "expected a built-in optimizer or an extension",
+    [CMLP_BAD_OPTIMIZER] = "expected an extension, or a built-in optimizer with settings in range",
     [CMLP_BAD_RATE] = "expected a learning rate, or a multiplier of it, from 0 to 1e6",
     [CMLP_BAD_MOMENTUM] = "expected a momentum from 0 to 0.999999, and above 0 for nesterov",
     [CMLP_BAD_ADAM] = "expected beta1 and beta2 from 0 to 0.999999, and epsilon from 1e-18 to 1e6",
@@ -78,6 +85,7 @@ static const char *const messages[] = {
     [CMLP_CORRUPT] = "the model is corrupt: it was altered or damaged after it was saved",
     [CMLP_MISSING_EXTENSION] = "the model uses an extension that was not given",
     [CMLP_IO_ERROR] = "the file could not be read or written",
+    [CMLP_BUFFER_TOO_SMALL] = "the buffer is too small for the model: see cmlp_largest_saved_size",
 };
 
 const char *cmlp_message(cmlp_status status) {

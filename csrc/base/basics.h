@@ -7,6 +7,11 @@
 
 #include "../cmlp.h"
 
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "-ffast-math and -ffinite-math-only remove cmlp's checks for NaN: add -fno-fast-math for it"
+#endif
+
 #ifdef CMLP_NO_BATCHES
 #define HAS_BATCHES false
 #else

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t at, size;     /* `size` bounds reading */
     const cmlp_host *host; /* of the network, unless reading */
     unsigned version;      /* of the format, while reading */
+    bool counts_the_most;  /* that learning could make of each part, and not what there is now */
     bool malformed, lacks_memory;
 } stream;
 

@@ -24,7 +24,9 @@ INLINE cmlp_status reserve_for(const cmlp_network *net, const request *call, scr
         TRY(survey_sparse(call, &need.nonzeros));
         /* A scaler that runs can shift any column of a row that it observes, while it is in all. */
         const bool may_shift = net->input_scaler.is_stepwise;
-        need.nonzeros += net->input_scaler.shifted_count + (may_shift ? 2 * need.nonzeros : 0);
+        need.nonzeros +=
+            smaller(net->input_scaler.shifted_count + (may_shift ? 2 * need.nonzeros : 0),
+                    net->config.inputs);
     } else {
         need.parts = (need.parts | DENSE_INPUT) & ~(unsigned)SPARSE_GRADIENT;
     }

@@ -12,6 +12,7 @@ const cmlp_engine ENGINE = {
     .optimizers = list_optimizers,
     .layer_name = name_of_kind,
     .plan_layer = plan_by_kind,
+    .reserve_all = reserve_for_usage,
     .check = check_data,
     .transform = transform_rows,
     .evaluate = evaluate_rows,

@@ -7,9 +7,27 @@
 #define PAIRED_BLOCK_ROWS (40 * TILE_ROWS) /* the weights are packed anew for each */
 #define FEWEST_ROWS_TO_COPY 4 /* for fewer, copying the lagging layers costs more than it saves */
 
+/* Replaces probabilities by their logarithms, which it finds from the sums a. */
+OUTLINE void take_logarithms(const pass *p) {
+    const network_layer *last = p->net->last;
+    for (size_t r = p->row; r < p->row + p->rows; r++) {
+        const real *a = row_of(p->s->last->arrays.a, r);
+        real *z = row_of(p->s->last->z, r);
+        const vec log_total = splat(last->traits & JOINT ? real_log(p->s->totals[r]) : 0);
+        for (size_t i = 0; i < last->outputs; i += LANES) {
+            const vec sum = load(a + i),
+                      logarithm = last->traits & JOINT
+                                      ? sum - log_total
+                                      : vmin(splat(0), sum) - vlog1p(vexp_negative(-vabs(sum)));
+            store(z + i, keep_first(logarithm, last->outputs - i, 0));
+        }
+    }
+}
+
 /* Writes the pass's activations after `depth` layers, and notes any that are not finite. */
 INLINE void write_activations(const pass *p, size_t depth, real *out, const bool single) {
     if (depth == p->net->depth) {
+        if (RARELY(p->takes_logs)) take_logarithms(p);
         write_predictions(p, out, single);
         return;
     }

@@ -29,8 +29,12 @@ struct cmlp_network {
 
     uint64_t samples, epochs; /* with the seed, all the random state */
     replay_memory replay;
-    char *feature_names;
+    kept_block feature_names;
     size_t feature_names_size;
+
+    bool is_reserved; /* for `usage` */
+    cmlp_usage usage;
+    kept_block assigning; /* scratch for cmlp_set_parameters, if that was reserved */
     cmlp_workspace *workspace;
 };
 
@@ -39,8 +43,7 @@ struct cmlp_workspace {
     cmlp_host host;
     void *memory; /* laid out by scratch.h */
     size_t memory_bytes;
-    int64_t *order;
-    size_t order_capacity;
+    kept_block order; /* of the rows in an epoch */
     bool (*stop)(void *state);
     void *stop_state;
     uint64_t work;         /* since `stop` was last asked */
@@ -58,6 +61,7 @@ typedef struct {
     target_use targets;
     bool in_epoch;      /* the automatic scalers have seen this data as a whole */
     bool leaves_scaled; /* the predictions */
+    bool takes_logs;    /* of the predictions */
     bool only_reserves; /* the memory for training on such data, whose values are not read */
     size_t rows;        /* of the subset, if there is one */
     size_t batch_size, depth, output;
@@ -76,6 +80,7 @@ struct cmlp_engine {
     const char *(*layer_name)(size_t kind);
     bool (*plan_layer)(network_layer *);
 
+    cmlp_status (*reserve_all)(const cmlp_network *, cmlp_workspace *, const cmlp_usage *);
     cmlp_status (*check)(const cmlp_network *, request *);
     cmlp_status (*transform)(const cmlp_network *, request *);
     cmlp_status (*evaluate)(const cmlp_network *, request *);
@@ -89,11 +94,18 @@ struct cmlp_engine {
 #define FOR_EACH_LAYER(layer, net) \
     for (network_layer *layer = (net)->layers; layer < (net)->layers + (net)->depth; layer++)
 
+static inline bool has_dense_rows(const cmlp_network *net, const cmlp_usage *usage) {
+    return !usage->nonzeros || usage->nonzeros >= net->config.inputs;
+}
+
 /* workspace.c */
+cmlp_status cmlp_reserve_workspace(const cmlp_network *net, cmlp_workspace *workspace,
+                                   const cmlp_usage *usage);
 void cmlp_release_scratch(cmlp_workspace *workspace);
 
 /* replay.c. The first stands in place of the engine's `train`. */
 cmlp_status cmlp_train_with_replay(cmlp_network *net, request *call);
+cmlp_status cmlp_reserve_replay(cmlp_network *net, const cmlp_usage *usage);
 void cmlp_release_replay(cmlp_network *net);
 void cmlp_move_kept_samples(stream *s, cmlp_network *net, uint64_t window);
 

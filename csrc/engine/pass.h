@@ -22,6 +22,7 @@ typedef struct {
     target_use targets;
     size_t output;      /* for ONE_OUTPUT */
     bool leaves_scaled; /* the predictions */
+    bool takes_logs;    /* of those */
     bool rereads;       /* sparse rows, for their gradient */
 } pass;
 
@@ -35,7 +36,8 @@ INLINE pass start_pass(const cmlp_network *net, const request *call, pass_purpos
                   .purpose = purpose,
                   .targets = call->targets,
                   .output = call->output,
-                  .leaves_scaled = call->leaves_scaled};
+                  .leaves_scaled = call->leaves_scaled,
+                  .takes_logs = call->takes_logs};
 }
 
 /* Functions whose last argument is `single` are compiled twice: for one sample, which is then row 0

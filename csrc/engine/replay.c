@@ -71,10 +71,24 @@ static cmlp_status reserve_for_replays(cmlp_network *net, cmlp_workspace *worksp
     request call = {workspace, &probe, TARGETS, .only_reserves = true, .rows = 1, .batch_size = 1};
     probe.checked = true, probe.x.starts = NULL;
     if (memory->has_dense) TRY(net->engine->train(net, &call));
-    const size_t longest = 3 * memory->most_values + net->input_scaler.shifted_count;
+    const column_scaler *scaler = &net->input_scaler;
+    const size_t gained = smaller(2 * memory->most_values + scaler->shifted_count, scaler->columns),
+                 longest = memory->most_values + (scaler->is_stepwise ? gained : 0);
     const int64_t starts[] = {0, (int64_t)longest};
     probe.x.starts = starts, probe.x.index_type = CMLP_INT64, probe.x.stored = longest;
     return net->engine->train(net, &call);
+}
+
+/* From the last place down, so that the ring is allocated once. */
+cmlp_status cmlp_reserve_replay(cmlp_network *net, const cmlp_usage *usage) {
+    const uint64_t window = replay_window(&net->config);
+    const kept_sample largest = {.targets = net->last->outputs,
+                                 .weights = net->last->outputs,
+                                 .values = usage->nonzeros ? usage->nonzeros : net->config.inputs,
+                                 .is_sparse = usage->nonzeros};
+    if (window > SIZE_MAX / sizeof largest) return CMLP_OUT_OF_MEMORY;
+    for (size_t place = (size_t)window; place--;) TRY(make_room_in_ring(net, place, &largest));
+    return CMLP_OK;
 }
 
 void cmlp_release_replay(cmlp_network *net) {
@@ -343,12 +357,27 @@ static void move_sample(stream *s, cmlp_network *net, size_t place) {
         cmlp_move_stamps(s, (uint32_t *)sample->columns, shape.values, (uint32_t)shape.inputs - 1);
 }
 
+/* A full ring. Each sample has a shape of six words, and a sparse one a column for each value. */
+static uint64_t most_sample_bytes(const cmlp_network *net, uint64_t window) {
+    const cmlp_usage usage =
+        net->is_reserved ? net->usage : (cmlp_usage){.nonzeros = net->config.inputs};
+    const uint64_t values = larger(usage.nonzeros ? usage.nonzeros : net->config.inputs,
+                                   net->replay.most_values),
+                   columns = usage.nonzeros || net->replay.has_sparse ? values : 0,
+                   each = (6 + 2 * (uint64_t)net->last->outputs + values) * 8 + columns * 4;
+    return each > INT64_MAX / window ? INT64_MAX : window * each;
+}
+
 void cmlp_move_kept_samples(stream *s, cmlp_network *net, uint64_t window) {
     replay_memory *memory = &net->replay;
     const uint64_t kept = move_word(s, memory->kept, INT64_MAX);
     move_double(s, &memory->overconfidence, FINITE);
     move_double(s, &memory->recent_error, NOT_NEGATIVE);
     move_double(s, &memory->unrest, (bounds){0, MOST_UNREST});
+    if (s->counts_the_most) {
+        advance(s, most_sample_bytes(net, window));
+        return;
+    }
     for (size_t place = 0; place < held_of(kept, window) && !s->malformed; place++)
         move_sample(s, net, place);
     if (s->mode == LOADING) memory->kept = kept;

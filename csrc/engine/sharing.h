@@ -36,12 +36,13 @@ static size_t chunk_rows(const cmlp_network *net, bool sparse) {
 #define LEAST_WORK_PER_UNIT 25       /* against handing each activation to the other workers */
 #define LEAST_ROWS_PER_WORKER 16
 
-/* Extensions need not be thread-safe. */
+/* Extensions need not be thread-safe, and starting a thread takes memory. */
 INLINE size_t as_available(const cmlp_network *net, uint64_t useful) {
+    if (net->has_extension || net->is_reserved) return 1;
 #ifdef CMLP_ALWAYS_SHARE /* so that small tests can reach every way of sharing */
-    if (net->config.threads && !net->has_extension) return smaller(net->config.threads, 4);
+    if (net->config.threads) return smaller(net->config.threads, 4);
 #endif
-    if (useful < 2 || net->has_extension) return 1;
+    if (useful < 2) return 1;
     size_t available = cmlp_available_workers(net->config.threads);
     return useful < available ? (size_t)useful : available;
 }

@@ -185,6 +185,27 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     return CMLP_OK;
 }
 
+/* One plan that covers every call within this usage, whatever the network learns meanwhile. */
+static cmlp_status reserve_for_usage(const cmlp_network *net, cmlp_workspace *workspace,
+                                     const cmlp_usage *usage) {
+    matrix *first = &net->layers->parameters;
+    const bool dense = has_dense_rows(net, usage), many = usage->rows;
+    const unsigned unused =
+        (dense ? 0 : DENSE_INPUT | INPUT_GRADIENT) |
+        (dense && matrix_gains_by_foresight(first, SIZE_MAX) ? 0 : FORESIGHT) |
+        (many ? 0 : INPUT_GRADIENT | CURRENT_COPIES) |
+        (many || stores_all_gradients(net, 1, 1) ? 0 : ALL_GRADIENTS) |
+        (usage->nonzeros && (many || !net->optimizer.sgd) ? 0 : SPARSE_GRADIENT) |
+        (net->optimizer.extension ? 0 : FLAT_COPIES);
+    const size_t rows =
+        many ? larger(2, smaller(usage->rows, chunk_rows(net, usage->nonzeros))) : 1;
+    /* A row can gain each column that is shifted, and do so twice on its way through replay. */
+    const size_t gained = net->input_scaler.is_stepwise ? net->config.inputs : 0,
+                 longest = usage->nonzeros + (net->config.replay ? 2 * gained : gained);
+    TRY(reserve(net, workspace, (scratch_plan){rows, 1, usage->nonzeros ? longest : 0, ~unused}));
+    return dense ? matrix_expect_samples(first, &net->config.host) : CMLP_OK;
+}
+
 /* Nothing that was noted on the way may be left for the next call. */
 OUTLINE void clear_notes(scratch *s) {
     collect_flaws(s);

@@ -13,6 +13,12 @@
 #define SUFFIX_BYTES 48
 #define PEEK_BYTES 16
 
+/* An arena would never get a file's content back, so that goes where stdio's own buffers do. */
+static const cmlp_host *host_for_content(const cmlp_host *host) {
+    static const cmlp_host heap = {0};
+    return host->release || !HAS_MALLOC ? host : &heap;
+}
+
 /* Keeps errno as the failure left it. */
 static cmlp_status release_and_return(const cmlp_host *host, void *memory, cmlp_status status) {
     int cause = errno;
@@ -49,11 +55,12 @@ cmlp_status cmlp_save(const cmlp_network *net, const char *path) {
     char resolved[LONGEST_PATH];
     if (!(path = destination_of(path, resolved))) return CMLP_IO_ERROR;
     size_t size = cmlp_saved_size(net), path_size = strlen(path) + SUFFIX_BYTES;
-    char *bytes = cmlp_allocate(&net->config.host, (uint64_t)size + path_size);
+    const cmlp_host *host = host_for_content(&net->config.host);
+    char *bytes = cmlp_allocate(host, (uint64_t)size + path_size);
     if (!bytes) return CMLP_OUT_OF_MEMORY;
-    cmlp_save_bytes(net, bytes);
+    cmlp_save_bytes(net, bytes, size, NULL);
     bool saved = write_atomically(path, bytes + size, path_size, bytes, size);
-    return release_and_return(&net->config.host, bytes, saved ? CMLP_OK : CMLP_IO_ERROR);
+    return release_and_return(host, bytes, saved ? CMLP_OK : CMLP_IO_ERROR);
 }
 
 /* Returns the `count` bytes at `start` and the rest of the file, and updates `count`. The room
@@ -79,10 +86,10 @@ static cmlp_status load_file(FILE *file, const cmlp_host *host, cmlp_network **n
     cmlp_status status = cmlp_load_bytes(start, count, host, network, missing);
     if (status != CMLP_TRUNCATED) return status;
 
-    void *bytes = read_rest(file, host, start, &count);
+    void *bytes = read_rest(file, host_for_content(host), start, &count);
     if (!bytes) return CMLP_OUT_OF_MEMORY;
     status = ferror(file) ? CMLP_IO_ERROR : cmlp_load_bytes(bytes, count, host, network, missing);
-    return release_and_return(host, bytes, status);
+    return release_and_return(host_for_content(host), bytes, status);
 }
 
 cmlp_status cmlp_load(const char *path, const cmlp_host *host, cmlp_network **network,

@@ -27,9 +27,9 @@ static void move_section(stream *s, cmlp_network *net, size_t section, cmlp_conf
         if (HAS_REPLAY) cmlp_move_replay(s, net);
         break;
     default:
-        if (s->to && net->feature_names)
-            memcpy(s->to + s->at, net->feature_names, net->feature_names_size);
-        advance(s, net->feature_names_size);
+        if (s->to && net->feature_names_size)
+            memcpy(s->to + s->at, net->feature_names.at, net->feature_names_size);
+        advance(s, s->counts_the_most ? net->feature_names.room : net->feature_names_size);
     }
 }
 
@@ -48,15 +48,22 @@ static void write_sections(stream *s, const cmlp_network *net) {
     }
 }
 
-size_t cmlp_saved_size(const cmlp_network *net) {
-    stream count = {.mode = COUNTING, .at = HEADER_BYTES + CHECKSUM_BYTES};
+static size_t count_bytes(const cmlp_network *net, bool most) {
+    stream count = {.mode = COUNTING, .at = HEADER_BYTES + CHECKSUM_BYTES, .counts_the_most = most};
     uint64_t mode = start_flushing(); /* as in saving, where it decides what counts as 0 */
     write_sections(&count, net);
     set_float_mode(mode);
-    return (size_t)count.at;
+    return count.at < SIZE_MAX ? (size_t)count.at : SIZE_MAX;
 }
 
-void cmlp_save_bytes(const cmlp_network *net, void *bytes) {
+size_t cmlp_saved_size(const cmlp_network *net) { return count_bytes(net, false); }
+size_t cmlp_largest_saved_size(const cmlp_network *net) { return count_bytes(net, true); }
+
+cmlp_status cmlp_save_bytes(const cmlp_network *net, void *bytes, size_t capacity, size_t *size) {
+    if (!net || (capacity && !bytes)) return CMLP_BAD_ARGUMENT;
+    const size_t needed = cmlp_saved_size(net);
+    if (size) *size = needed;
+    if (capacity < needed) return CMLP_BUFFER_TOO_SMALL;
     stream header = {.mode = SAVING, .to = memcpy(bytes, magic, sizeof magic), .at = sizeof magic},
            body = {.mode = SAVING, .to = bytes, .at = HEADER_BYTES};
     uint64_t mode = start_flushing();
@@ -66,6 +73,7 @@ void cmlp_save_bytes(const cmlp_network *net, void *bytes) {
     move_word(&header, body.at + CHECKSUM_BYTES, UINT64_MAX);
     uint32_t crc = cmlp_checksum(bytes, (size_t)body.at);
     move_local(&body, &crc, sizeof crc);
+    return CMLP_OK;
 }
 
 /* ---- Loading ---- */
@@ -238,6 +246,15 @@ cmlp_status cmlp_load_bytes(const void *bytes, size_t size, const cmlp_host *hos
     return status;
 }
 
+/* Whether every array that a caller has sized for `net` is large enough for `saved` too. */
+static bool fits_within(const cmlp_network *saved, const cmlp_network *net) {
+    bool fits = saved->config.dtype == net->config.dtype && saved->depth == net->depth &&
+                saved->config.inputs <= net->config.inputs && saved->parameters <= net->parameters;
+    for (size_t l = 0; fits && l < net->depth; l++)
+        fits = saved->layers[l].outputs <= net->layers[l].outputs;
+    return fits;
+}
+
 /* A model with the network's own settings and layers is checked whole, and then read over it. */
 cmlp_status cmlp_restore(cmlp_network *net, const void *bytes, size_t size) {
     if (!net || (size && !bytes)) return CMLP_BAD_ARGUMENT;
@@ -255,6 +272,7 @@ cmlp_status cmlp_restore(cmlp_network *net, const void *bytes, size_t size) {
     }
     cmlp_network *saved;
     TRY(cmlp_load_bytes(bytes, size, &net->config.host, &saved, NULL));
+    if (!fits_within(saved, net)) return cmlp_destroy(saved), CMLP_UNLIKE_NETWORKS;
     cmlp_replace(net, saved);
     return CMLP_OK;
 }

@@ -116,7 +116,8 @@ bounds cmlp_statistic_bounds(const cmlp_network *net, size_t statistic) {
     return is_size ? NOT_NEGATIVE : (bounds){-limit, limit};
 }
 
-static bool is_untouched(const column_scaler *scaler, size_t channel) {
+static bool is_untouched(const stream *s, const column_scaler *scaler, size_t channel) {
+    if (s->counts_the_most) return false;
     const affine scale = cmlp_scale_of(scaler, channel);
     return scaler->statistics[STAT_count * scaler->capacity + channel] == 0 &&
            scaler->statistics[STAT_since * scaler->capacity + channel] == 0 && scale.shift == 0 &&
@@ -158,11 +159,11 @@ static void move_scaler(stream *s, cmlp_network *net, column_scaler *scaler) {
     MOVE_INTEGER(s, uint64_t, scaler->alert, UINT64_MAX);
     size_t count = 0;
     for (size_t c = 0; !is_reading(s) && c < scaler->channels; c++)
-        count += !is_untouched(scaler, c);
+        count += !is_untouched(s, scaler, c);
     count = (size_t)move_word(s, count, scaler->channels);
     for (size_t next = 0; count-- && !(is_reading(s) && s->malformed);) {
         size_t channel = is_reading(s) ? 0 : next;
-        while (!is_reading(s) && is_untouched(scaler, channel)) channel++;
+        while (!is_reading(s) && is_untouched(s, scaler, channel)) channel++;
         next = 1 + move_channel(s, net, scaler, channel, next);
     }
 }

@@ -266,7 +266,7 @@ INLINE vec madd(vec a, vec b, vec c) {
 }
 
 /* c + the sum of two products in each lane, where a lane holds two bfloat16 numbers. */
-#define HAS_PAIRS (VECTOR_BYTES == 64 && REAL_BYTES == 4)
+#define HAS_PAIRS (KNOWS_BFLOAT16 && VECTOR_BYTES == 64 && REAL_BYTES == 4)
 INLINE vec madd_pairs(vec a, vec b, vec c) {
 #if HAS_PAIRS /* in assembly, as the rest of the engine must run on CPUs that lack it */
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));

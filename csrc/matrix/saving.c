@@ -48,6 +48,7 @@ static void move_backlog(stream *s, matrix *m, uint32_t count) {
 
 static uint32_t move_clock(stream *s, const matrix *m, bool may_lag) {
     may_lag &= m->sgd && m->meets_zeros && !m->by_unit;
+    if (s->counts_the_most) return (uint32_t)move_word(s, may_lag, 1);
     return (uint32_t)move_word(s, m->clock, may_lag ? CLOCK_LIMIT - 1 : 0);
 }
 
@@ -67,8 +68,10 @@ static bool take_clock(stream *s, matrix *m, const cmlp_host *host, uint32_t clo
 
 /* Lines that lag are saved as they are too: catching up would change the rounding of the run. */
 void cmlp_move_lag(stream *s, matrix *m, const cmlp_host *host, bool may_lag, bounds within) {
-    const uint32_t clock = move_clock(s, m, may_lag),
-                   waiting = (uint32_t)move_word(s, m->backlog.count, BACKLOG_STEPS - 1);
+    const uint32_t clock = move_clock(s, m, may_lag || s->counts_the_most),
+                   count =
+                       s->counts_the_most && may_defer(m) ? BACKLOG_STEPS - 1 : m->backlog.count,
+                   waiting = (uint32_t)move_word(s, count, BACKLOG_STEPS - 1);
     if (!take_clock(s, m, host, clock, waiting) || !clock) return;
     cmlp_move_stamps(s, m->stamps, m->inputs, waiting ? 0 : clock);
     cmlp_move_slot(s, m, 0, within);

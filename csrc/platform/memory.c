@@ -15,14 +15,6 @@
 /* A cache line, so that no vector straddles two. Without vectors, memory may be scarce. */
 #define ALIGNMENT (BASELINE_VECTOR_BYTES ? 64 : 8)
 
-#ifdef CMLP_NO_MALLOC
-#define HEAP_ALLOCATE(bytes) NULL
-#define HEAP_RELEASE(block) (void)(block)
-#else
-#define HEAP_ALLOCATE(bytes) calloc(1, bytes)
-#define HEAP_RELEASE(block) free(block)
-#endif
-
 /* The first multiple of `unit` after `start`. */
 static unsigned char *next_boundary(unsigned char *start, size_t unit) {
     return start + (unit - (uintptr_t)start % unit);
@@ -64,8 +56,9 @@ void *cmlp_allocate(const cmlp_host *host, uint64_t bytes) {
     if (!host->allocate && bytes >= HUGE_PAGE) return map_huge_pages((size_t)bytes);
 #endif
     size_t total = ALIGNMENT + round_up((size_t)bytes, ALIGNMENT);
-    unsigned char *start =
-        host->allocate ? host->allocate(total, host->state) : HEAP_ALLOCATE(total);
+    unsigned char *start = host->allocate ? host->allocate(total, host->state)
+                           : HAS_MALLOC   ? calloc(1, total)
+                                          : NULL;
     if (!start) return NULL;
     unsigned char *block = next_boundary(start, ALIGNMENT);
     block[-1] = (unsigned char)(block - start);
@@ -81,8 +74,18 @@ void cmlp_release(const cmlp_host *host, void *memory) {
         return;
     }
 #endif
-    if (!host->allocate)
-        HEAP_RELEASE(block - block[-1]);
+    if (HAS_MALLOC && !host->allocate)
+        free(block - block[-1]);
     else if (host->release)
         host->release(block - block[-1], host->state);
+}
+
+cmlp_status cmlp_make_room(const cmlp_host *host, kept_block *block, uint64_t bytes) {
+    if (bytes <= block->room) return CMLP_OK;
+    void *roomier = cmlp_allocate(host, bytes);
+    if (!roomier) return CMLP_OUT_OF_MEMORY;
+    if (block->at) memcpy(roomier, block->at, block->room);
+    cmlp_release(host, block->at);
+    *block = (kept_block){roomier, (size_t)bytes};
+    return CMLP_OK;
 }

@@ -96,10 +96,15 @@ void cmlp_destroy(cmlp_network *net) {
     cmlp_release_optimizer(&net->optimizer);
     cmlp_release_replay(net);
     cmlp_destroy_workspace(net->workspace);
-    void *own[] = {net->input_scaler.statistics, net->target_scaler.statistics,
-                   net->feature_names,           net->layers,
-                   net->described_layers,        net->extensions,
-                   net->loss_parameters,         net};
+    void *own[] = {net->input_scaler.statistics,
+                   net->target_scaler.statistics,
+                   net->feature_names.at,
+                   net->assigning.at,
+                   net->layers,
+                   net->described_layers,
+                   net->extensions,
+                   net->loss_parameters,
+                   net};
     for (size_t i = 0; i < sizeof own / sizeof *own; i++) cmlp_release(&host, own[i]);
 }
 

@@ -46,8 +46,8 @@ cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine) {
 }
 
 bool cmlp_cpu_has_bfloat16(void) {
-#ifdef HAS_X86_TARGETS
-    return HAS("avx512bf16");
+#if KNOWS_BFLOAT16
+    return __builtin_cpu_supports("avx512bf16");
 #else
     return false;
 #endif

@@ -32,6 +32,6 @@ cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine);
 bool cmlp_cpu_has_bfloat16(void);
 
 /* System headers must be read before a target begins. */
-#ifdef HAS_X86_TARGETS
+#ifdef HAS_X86_VECTORS
 #include <immintrin.h>
 #endif

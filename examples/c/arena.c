@@ -4,8 +4,7 @@
 
 typedef struct {
     size_t used;
-    unsigned char
-        bytes[24 * 1024]; /* vector instructions need several times what scalar code does */
+    unsigned char bytes[24 * 1024]; /* see cmlp_arena_size */
 } arena;
 
 /* The library aligns what it is given, and an arena needs no `release`. */
@@ -30,7 +29,7 @@ int main(void) {
     cmlp_config config = cmlp_default_config(2, layers, 2);
     config.host = (cmlp_host){.allocate = take, .state = &memory};
     cmlp_network *net;
-    if (cmlp_create(&config, &net) != CMLP_OK) return 1;
+    if (cmlp_create(&config, &net) || cmlp_reserve(net, NULL)) return 1; /* all that it will take */
 
     double loss, recent_loss = 0;
     for (int i = 0; i < 20000; i++) {

@@ -24,7 +24,7 @@ static Network from_bytes(const std::vector<char> &bytes) {
 
 static std::vector<char> to_bytes(const Network &net) {
     std::vector<char> bytes(cmlp_saved_size(net.get()));
-    cmlp_save_bytes(net.get(), bytes.data());
+    check(cmlp_save_bytes(net.get(), bytes.data(), bytes.size(), nullptr));
     return bytes;
 }
 

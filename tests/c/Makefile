@@ -34,14 +34,14 @@ suites.aarch64 = $(EMULATED_SUITES)
 suites.tsan-gcc := threads team
 suites.tsan-clang := threads team
 
-.PHONY: quick long $(BUILDS) no-avx silent fuzz endurance python-asan python-no-avx latency
+.PHONY: quick long $(BUILDS) no-avx silent realtime fuzz endurance python-asan python-no-avx latency
 .SECONDARY:
 
 quick: FUZZ_LIMIT = -seed=1 -runs=100000 # so that a failure can be repeated
 quick: EMULATED_SUITES = maths saving paths
-quick: asan-clang tsan-clang native scalar aarch64 no-avx silent fuzz
+quick: asan-clang tsan-clang native scalar aarch64 no-avx silent realtime fuzz
 
-long: $(BUILDS) no-avx silent python-asan python-no-avx fuzz
+long: $(BUILDS) no-avx silent realtime python-asan python-no-avx fuzz
 	$(MAKE) -j1 endurance latency
 
 %/test_saving.o %/fuzz_load.o: DEFINES = -DFIXTURES='"$(abspath ../fixtures)"'
@@ -82,6 +82,11 @@ fuzz: $(BUILD)/fuzz
 	cd $(BUILD) && ./fuzz $(FUZZ_LIMIT) -max_len=8192 -timeout=20 corpus 2> fuzz.log \
 		|| { tail -n 60 fuzz.log; false; }
 	grep -E 'DONE|^Done' $(BUILD)/fuzz.log
+
+# The example's threads share networks with no lock.
+realtime: $(addprefix $(BUILD)/tsan-clang/,$(LIBRARY) $(SUPPORT) examples/c/realtime.o)
+	$(compile.tsan-clang) -pthread $^ -lm -o $(BUILD)/realtime
+	$(BUILD)/realtime
 
 $(BUILD)/endurance: $(addprefix $(BUILD)/native/,$(LIBRARY) $(SUPPORT) tests/c/endurance.o)
 	$(compile.native) -pthread $^ -lm -o $@

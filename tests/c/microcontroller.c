@@ -53,8 +53,7 @@ static cmlp_status work(void) {
     }
     mark();
     report.stack_for_steps = repaint_stack();
-    if (status || cmlp_saved_size(net) > sizeof saved) return status ? status : CMLP_TOO_LARGE;
-    cmlp_save_bytes(net, saved);
+    if (!status) status = cmlp_save_bytes(net, saved, sizeof saved, NULL);
     report.stack_for_saving = repaint_stack();
     for (int i = 0; !status && i < 100; i++) {
         const size_t wanted = draw_sample(x, y);

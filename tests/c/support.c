@@ -332,14 +332,14 @@ void *parameters_of(const cmlp_network *net) {
 
 snapshot snapshot_of(const cmlp_network *net) {
     snapshot saved = {temporary(cmlp_saved_size(net)), cmlp_saved_size(net)};
-    cmlp_save_bytes(net, saved.bytes);
+    OK(cmlp_save_bytes(net, saved.bytes, saved.size, NULL));
     return saved;
 }
 
 bool matches(const cmlp_network *net, snapshot saved) {
     if (cmlp_saved_size(net) != saved.size) return false;
     void *now = malloc(saved.size);
-    cmlp_save_bytes(net, now);
+    OK(cmlp_save_bytes(net, now, saved.size, NULL));
     const bool same = memcmp(now, saved.bytes, saved.size) == 0;
     return free(now), same;
 }

@@ -138,4 +138,4 @@ PATHS(AS_DECLARATION)
 
 void test_maths(void), test_failures(void), test_memory(void), test_saving(void),
     test_threads(void), test_team(void), test_runs(void), test_calls(void), test_paths(void),
-    test_guards(void), test_replay(void), test_digits(void);
+    test_guards(void), test_replay(void), test_digits(void), test_reserving(void);

@@ -188,7 +188,43 @@ static void test_what_images_refuse(void) {
           !shapes[1].channels);
 }
 
+static void no_slope(const void *a, const void *z, void *slope, size_t n, void *state) {
+    for (size_t i = 0; i < n; i++) set(slope, i, 0);
+    (void)a, (void)z, (void)state;
+}
+
+static void test_checking_derivatives(void) {
+    ledger books = {0};
+    const cmlp_points points = {.outputs = 5, .parameter_count = 3, .host = test_host(&books)};
+    for (size_t i = 0; i < points.host.extension_count; i++) {
+        cmlp_extension e = points.host.extensions[i];
+        describe("%s", e.name);
+        EXPECT(e.optimizer ? CMLP_BAD_EXTENSION : CMLP_OK,
+               cmlp_check_derivatives(&e, strcmp(e.name, "mix") ? NULL : &points, NULL));
+        if (!e.slope) continue;
+        cmlp_finding found;
+        e.slope = no_slope;
+        EXPECT(CMLP_WRONG_DERIVATIVE, cmlp_check_derivatives(&e, NULL, &found));
+        CHECK(found.at == -4 && found.claimed == 0 && fabs(found.measured - 0.04) < 1e-3);
+    }
+    CHECK(books.calls && !books.blocks);
+}
+
+static void test_log_probabilities(size_t index) {
+    const cmlp_config config = scenario(index);
+    cmlp_network *net = create_trained(&config);
+    const cmlp_matrix x = random_data(&config, 9, 1).x;
+    const size_t count = x.rows * outputs_of(&config);
+    void *logs = reals(count);
+    OK(cmlp_predict_log_proba(net, NULL, &x, logs));
+    for (size_t i = 0; i < count; i++) set(logs, i, exp(get(logs, i)));
+    check_alike_reals(logs, predictions_of(net, x), count);
+    cmlp_destroy(net);
+}
+
 void test_calls(void) {
+    test_checking_derivatives();
+    test_log_probabilities(LAGGING), test_log_probabilities(LOGISTIC);
     test_typed_and_sparse_calls();
     for (size_t index = 0; index < SCENARIOS; index++, clear_up()) {
         test_copying(index);

@@ -17,8 +17,15 @@ static cmlp_status try_loading(snapshot model, const cmlp_host *host) {
 }
 
 static void test_restoring_another_model(size_t index) {
-    const cmlp_config other = scenario((index + 1) % SCENARIOS), config = scenario(index);
+    const cmlp_config config = scenario(index);
+    cmlp_config other = config;
+    other.optimizer = "adamw", other.replay = other.replay_window = 0;
     cmlp_network *net = create_trained(&other), *wanted = create_trained(&config);
+    /* A larger model would overrun the arrays that the caller has for the predictions. */
+    OK(cmlp_grow(net, config.height ? 0 : 20, 20));
+    other = *cmlp_get_config(net);
+    EXPECT(CMLP_UNLIKE_NETWORKS,
+           cmlp_restore(wanted, snapshot_of(net).bytes, cmlp_saved_size(net)));
     cmlp_workspace *workspace;
     OK(cmlp_create_workspace(net, &workspace));
     cmlp_data data = random_data(&other, 3, 0.5);

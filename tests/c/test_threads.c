@@ -89,7 +89,7 @@ static void *read_everything(void *argument) {
         OK(cmlp_evaluate(r->net, workspace, &r->data, NULL, r->gradient));
         OK(cmlp_input_gradient(r->net, workspace, &r->data.x, 0, r->slopes));
         cmlp_get_parameters(r->net, r->parameters);
-        cmlp_save_bytes(r->net, r->saved);
+        OK(cmlp_save_bytes(r->net, r->saved, cmlp_saved_size(r->net), NULL));
     }
     cmlp_destroy_workspace(workspace);
     return NULL;
