@@ -81,7 +81,7 @@ modules = [
     module("model", library_files("*.c"), library_files("*.h")),
     *(
         module(name, headers=["csrc/cmlp.h", "csrc/cmlp_python.h", "csrc/base/setting.h"])
-        for name in ("calls", "config", "errors", "stream", "turns", "views")
+        for name in ("calls", "config", "errors", "inputs", "stream", "turns", "views")
     ),
 ]
 directives = {"binding": False, "autotestdict": False, "freethreading_compatible": True}

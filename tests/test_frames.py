@@ -26,9 +26,10 @@ TRAINING = {
 }
 
 
-@pytest.fixture(params=["pandas", "polars"])
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
 def frame(request):
-    return pytest.importorskip(request.param).DataFrame
+    package = pytest.importorskip(request.param)
+    return package.table if request.param == "pyarrow" else package.DataFrame
 
 
 def network(names=None, inputs=3, **settings):

@@ -156,6 +156,56 @@ def test_weights_move_the_answers():
     assert regressor().fit(X, y, weights).predict(X[:1]) == pytest.approx(0.5, abs=0.03)
 
 
+def test_very_uneven_weights_do_little_harm():
+    (X, signal), (X_new, signal_new) = problem(1000), problem(500, seed=1)
+    rng = np.random.default_rng(0)
+    y = signal + rng.normal(0, 0.5, 1000)
+    even, uneven = (regressor(n_networks=3).fit(X, y, w) for w in (None, rng.lognormal(0, 3, 1000)))
+    assert rmse(uneven.predict(X_new), signal_new) < 1.2 * rmse(even.predict(X_new), signal_new)
+
+
+def test_very_uneven_weights_still_count():
+    X, _ = problem(1000)
+    trusted = np.arange(1000) % 10 == 0
+    model = regressor(n_networks=3).fit(X, np.where(trusted, X.step, -X.step), 0.001 + trusted)
+    assert model.score(X, X.step) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "factor"),
+    [
+        ({"loss": "absolute_error"}, np.log(2)),
+        ({"loss": "quantile", "quantile": 0.9}, np.log(10)),
+        ({"loss": "poisson"}, 1),
+        ({"loss": "gamma"}, 1),
+    ],
+    ids=str,
+)
+def test_each_loss_finds_its_own_statistic(settings, factor):
+    """Of an exponential distribution, whose mean depends on a column."""
+    X, _ = problem(4000)
+    mean = 50 * np.exp(X.step)
+    y = np.random.default_rng(0).exponential(mean)
+    model = regressor(n_networks=5, **settings).fit(X[:3000], y[:3000])
+    assert rmse(model.predict(X[3000:]) / (factor * mean[3000:]), 1) < 0.15
+    low, high = model.predict_interval(X[3000:])
+    assert np.mean((low <= y[3000:]) & (y[3000:] <= high)) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "error", "message"),
+    [
+        ({"loss": "huber"}, [1, 2], ValueError, "loss to be one of"),
+        ({"loss": "quantile"}, [1, 2], TypeError, "quantile must be"),
+        ({"loss": "poisson"}, [-1, 2], ValueError, "y of at least 0"),
+        ({"loss": "gamma"}, [0, 2], ValueError, "y above 0"),
+    ],
+)
+def test_targets_and_settings_that_a_loss_cannot_take(settings, y, error, message):
+    with pytest.raises(error, match=message):
+        regressor(**settings).fit(np.eye(2), y)
+
+
 def test_rows_of_weight_zero_are_as_if_absent():
     X, y = problem(200)
     kept = np.arange(200) % 4 > 0

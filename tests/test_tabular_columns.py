@@ -1,6 +1,5 @@
 """The tabular estimators on columns as people have them."""
 
-import re
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 
@@ -10,8 +9,12 @@ import pytest
 pytest.importorskip("sklearn")
 pytest.importorskip("pandas")
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
 
-from cmlp.sklearn import TabularRegressor
+from cmlp.sklearn import TabularClassifier, TabularRegressor
 
 ROWS = 120
 
@@ -83,6 +86,7 @@ SPELLINGS = {
         c | {"wait": [wait and f"0{wait}" for wait in c["wait"]]}
     ),
     "polars": polars,
+    "arrow": lambda c: pytest.importorskip("pyarrow").table(c),
 }
 
 
@@ -192,13 +196,34 @@ def test_codes_that_a_reader_took_for_numbers():
     assert np.array_equal(model.predict(pd.DataFrame({"code": [7, 12]})), model.predict(X[:2]))
 
 
-@pytest.mark.parametrize(
-    ("first", "form"),
-    [("ten", "{}"), ("soon", "2{:03}-01-01"), ("$1,000", "${},000"), ("3/4/2021", "3/4/2{:03}")],
-)
-def test_figures_that_cannot_be_read_are_reported(first, form, frame, y):
-    with pytest.warns(UserWarning, match=f"'size' looks like numbers.*'{re.escape(first)}'"):
-        fit(frame.assign(size=[first, *map(form.format, range(1, ROWS))]), y)
+@pytest.mark.parametrize(("form", "other"), [("3/4/2{:03}", "4/3/2{:03}"), ("${},000", "£{},000")])
+def test_figures_that_leave_doubt_are_reported(form, other, frame, y):
+    cells = [(other if row % 2 else form).format(row + 1) for row in range(ROWS)]
+    with pytest.warns(UserWarning, match="'size' looks like numbers.*in doubt"):
+        assert fit(frame.assign(size=cells), y).column_kinds_["size"] == "category"
+
+
+def test_free_text_is_level_with_tf_idf_and_logistic_regression():
+    rng = np.random.default_rng(0)
+    words, effects = rng.zipf(1.2, (3000, 12)) % 500, rng.normal(size=500)
+    X = pd.DataFrame({"note": [" ".join(f"w{word}" for word in row) for row in words]})
+    y = effects[words].sum(1) + rng.logistic(size=3000) > np.median(effects[words].sum(1))
+    X.loc[0, "note"] = None
+    model = TabularClassifier(random_state=0).fit(X[:1500], y[:1500])
+    peer = make_pipeline(TfidfVectorizer(), LogisticRegression(C=5))
+    peer.fit(X.note[1:1500], y[1:1500])
+    assert model.column_kinds_ == {"note": "text"}
+    found = model.predict_proba(X[1500:])
+    assert log_loss(y[1500:], found) < 1.01 * log_loss(y[1500:], peer.predict_proba(X.note[1500:]))
+    np.testing.assert_allclose(model.predict_proba({"note": X.note[1500].upper()})[0], found[0])
+
+
+def test_embeddings_are_level_with_logistic_regression():
+    rng, y = np.random.default_rng(0), np.arange(2300) % 10
+    X = rng.normal(size=(10, 200))[y] + 4 * rng.normal(size=(2300, 200))
+    models = TabularClassifier(random_state=0), LogisticRegression(C=0.01)
+    ours, theirs = (model.fit(X[:300], y[:300]).score(X[300:], y[300:]) for model in models)
+    assert ours > theirs - 0.02
 
 
 @pytest.mark.parametrize(

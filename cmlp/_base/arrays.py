@@ -72,4 +72,6 @@ def _checked_copy(matrix: Any) -> Any:
             copy.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"the sparse input is malformed: {error}") from None
-    return copy.astype(np.float64) if copy.dtype.kind in "iu" else copy
+    if copy.dtype.kind in "iu" and copy.format in ("coo", "csc", "bsr"):  # These allow duplicates.
+        copy.data = copy.data.astype(np.float64)
+    return copy

@@ -1,6 +1,6 @@
-"""Data frames of pandas and Polars: their columns' names, and their numbers as one array.
+"""Data frames of pandas, Polars and Arrow: their columns, and their numbers as one array.
 
-Neither package is imported here: whoever has a frame has loaded it.
+No such package is imported here: whoever has a frame has loaded it.
 """
 
 from __future__ import annotations
@@ -20,18 +20,49 @@ if TYPE_CHECKING:
 
 Names = tuple[str, ...]
 
+LARGEST_EXACT = 2**53  # Beyond it, float64 takes neighbouring integers for one.
+
 
 def _is_a(values: object, package: str, kind: str) -> bool:
     return isinstance(values, getattr(sys.modules.get(package), kind, ()))
 
 
+def is_pandas(values: object) -> bool:
+    return _is_a(values, "pandas", "DataFrame")
+
+
+def _is_arrow(values: object) -> bool:
+    return _is_a(values, "pyarrow", "Table") or _is_a(values, "pyarrow", "RecordBatch")
+
+
 def is_frame(values: object) -> bool:
-    return _is_a(values, "pandas", "DataFrame") or _is_a(values, "polars", "DataFrame")
+    return is_pandas(values) or _is_a(values, "polars", "DataFrame") or _is_arrow(values)
+
+
+def labels_of(frame: Any) -> list[Any]:
+    if is_pandas(frame):
+        return list(frame.columns.tolist())
+    return list(frame.column_names if _is_arrow(frame) else frame.columns)
+
+
+def series_of(frame: Any) -> list[Any]:
+    if is_pandas(frame):
+        return [series for _, series in frame.items()]
+    return list(frame.columns if _is_arrow(frame) else frame.get_columns())
+
+
+def is_categorical(series: Any) -> bool:
+    """Whether its type says so, in the word of pandas, Polars or Arrow."""
+    return _type_name(series).startswith(("categor", "enum", "dictionary"))
+
+
+def _type_name(series: Any) -> str:
+    return str(series.dtype if hasattr(series, "dtype") else series.type).lower()
 
 
 def names_of(values: Any) -> Names:
     """A frame's column labels, as text. pandas' default of 0, 1, 2... names nothing."""
-    labels = list(values.columns) if is_frame(values) else []
+    labels = labels_of(values) if is_frame(values) else []
     return () if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
@@ -111,7 +142,7 @@ def _names_of_sample(series: Any, known: Names) -> Names:
 
 
 def _sample_to_array(series: Any) -> Array:
-    values = _column(series)
+    values = series_to_array(series)
     try:
         return as_real_numbers(values, "x")
     except TypeError:
@@ -122,18 +153,16 @@ def _sample_to_array(series: Any) -> Array:
 
 def frame_to_array(frame: Any, name: str, order: Sequence[int] | None = None) -> Array:
     """The columns at these positions, in a type that holds them all. Missing values become NaN."""
-    labels = list(frame.columns)
+    labels = labels_of(frame)
     everything = range(len(labels))
     order = everything if order is None else order
-    if _is_a(frame, "polars", "DataFrame"):
-        series = frame.get_columns()
-    elif _has_one_plain_type(frame):
+    if is_pandas(frame) and _has_one_plain_type(frame):
         array = as_real_numbers(frame.to_numpy(), name)
         return array if list(order) == list(everything) else array[:, order]
-    else:
-        series = [column for _, column in frame.items()]
+    series = series_of(frame)
     columns = [
-        as_real_numbers(_column(series[i]), f"column {labels[i]!r} of {name}") for i in order
+        as_real_numbers(series_to_array(series[i]), f"column {labels[i]!r} of {name}")
+        for i in order
     ]
     array = np.empty((len(frame), len(columns)), np.result_type(bool, *{c.dtype for c in columns}))
     for position, column in enumerate(columns):
@@ -147,14 +176,37 @@ def _has_one_plain_type(frame: Any) -> bool:
     return len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "biuf"
 
 
-def _column(series: Any) -> Any:
-    """Left to themselves, both packages give nullable booleans, and more, as Python objects."""
-    dtype = series.dtype
-    if _is_a(series, "polars", "Series"):
-        if dtype.is_decimal() or (dtype.to_python() is bool and series.null_count()):
-            series = series.cast(float)
-        return series.to_numpy()
-    plain = getattr(dtype, "numpy_dtype", None)  # of a nullable or an Arrow type
-    if plain is not None and plain.kind in "biuf":
-        return series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy(plain)
-    return series.to_numpy(na_value=np.nan) if dtype == np.dtype(object) else np.asarray(series)
+def series_to_array(series: Any) -> Array:
+    """Plain numbers where that loses nothing, and otherwise Python's values. A gap is NaN."""
+    if _is_a(series, "pandas", "Series"):
+        numbers = _pandas_numbers(series)
+    elif _is_a(series, "polars", "Series"):
+        is_plain = series.dtype.is_numeric() or series.dtype.to_python() is bool
+        needs_cast = series.dtype.is_decimal() or series.null_count()
+        numbers = (series.cast(float) if needs_cast else series).to_numpy() if is_plain else None
+    else:
+        types = sys.modules["pyarrow"].types
+        is_plain = types.is_integer(series.type) or types.is_floating(series.type)
+        numbers = np.asarray(series) if is_plain else None
+    if numbers is not None and not _may_be_rounded(numbers, series):
+        return np.asarray(numbers)
+    if _is_a(series, "pandas", "Series"):
+        return np.asarray(series.astype(object).to_numpy(na_value=np.nan))
+    values = series.to_list() if hasattr(series, "to_list") else series.to_pylist()
+    return np.fromiter((np.nan if value is None else value for value in values), object)
+
+
+def _pandas_numbers(series: Any) -> Any:
+    """Left to itself, pandas gives nullable and Arrow types as Python objects."""
+    if isinstance(series.dtype, np.dtype):
+        return None if series.dtype == object else series.to_numpy()
+    plain = getattr(series.dtype, "numpy_dtype", None)
+    if plain is None or plain.kind not in "biuf":
+        return None
+    return series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy(plain)
+
+
+def _may_be_rounded(numbers: Array, series: Any) -> bool:
+    """Integers with a gap have become floats."""
+    is_cast = numbers.dtype.kind == "f" and "int" in _type_name(series)
+    return is_cast and bool((abs(numbers) >= LARGEST_EXACT).any())

@@ -6,6 +6,7 @@ views    describes users' arrays to C
 config   settings, between a dict and C's structs
 errors   exceptions for C's statuses
 turns    how threads share a network
+inputs   expands a table's values to the inputs of its model
 stream   the inner loop of `cmlp.river`
 """
 

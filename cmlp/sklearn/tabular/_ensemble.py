@@ -1,4 +1,4 @@
-"""Networks that train side by side, each without one fold of the rows, and stop together.
+"""Networks that train side by side, each without some of the rows, and stop together.
 
 Their answers for the rows that they never saw choose the moment to stop, and later calibrate the
 probabilities and the intervals.
@@ -7,48 +7,86 @@ probabilities and the intervals.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmlp import SGD, Adam, Network
-from cmlp.sklearn.tabular._encoding import BLOCK_VALUES, Condensed, Supervision
+from cmlp._training.progress import Progress
+from cmlp._training.stopping import Patience, run_rounds
+from cmlp.sklearn.tabular._encoding import BLOCK_VALUES, Encoded, Rows
+from cmlp.sklearn.tabular._folds import Split, Supervision
+from cmlp.sklearn.tabular._linear import lasting_slopes
 from cmlp.sklearn.tabular._table import Array
 
-FEWEST_FOLDS = 5
-MOST_HELD_OUT = 5000  # Rows for each network. It trains on the rest of a larger fold.
+MOST_WATCHED = 5000  # Of each network's held-out rows, to choose the moment to stop.
 LEARNING_RATE = 0.005
 UPDATES = 24  # In a spell, which ends with the penalty. One or more spells make a round.
-ROUND_ROWS, ROUND_GROWTH = 2304, 2 / 3  # Beyond ROUND_GROWS_FROM, as this power of the rows.
-ROUND_GROWS_FROM = 4000
+ROUND_ROWS, ROUND_GROWTH = 2304, 2 / 3  # Beyond GROWS_FROM rows, as this power of the rows.
+GROWS_FROM = 4000
+SMALL_TABLE, LARGEST_SIZE = 8000, 4  # Rows, and the most times that for which networks widen.
 MOST_PASSES = 3  # Over the rows, in a round.
 LARGEST_BATCH = 256
 AVERAGING = 0.2  # The newest weights' share in their running average.
 PENALTY, PENALTY_FADING = 1.5, 0.35  # In round r it is PENALTY / r**PENALTY_FADING.
-PROGRESS = 0.999  # A loss has fallen if it is below this share of an earlier one.
+LEAST_GAIN, PLATEAU_SHARE = 1e-3, 0.5
 FIRST_LAYER_START = 0.5  # Relative to the usual initial weights.
+MOST_REGRESSED, MOST_ALLOWED_FOR = 10_000, 200  # Rows, and other inputs, in finding slopes.
+MUTED_SHARE = 0.3  # Of the training rows, whose dates are shown as later ones will be.
+SMALLEST_GAIN = 0.01
+
+
+class Head(NamedTuple):
+    """Scores are `gains * the networks' + lines @ slopes + biases`: logits, or scaled targets."""
+
+    gains: Array  # (outputs,)
+    slopes: Array  # (lines, outputs)
+    biases: Array  # (outputs,)
+
+    def towards(self, base: Array, share: float) -> Head:
+        """For scores that lie this share of the way from `base` to the present ones."""
+        return Head(share * self.gains, share * self.slopes, base + share * (self.biases - base))
+
+    def __call__(self, opinion: Array | float, lines: Array) -> Array:
+        scores: Array = self.gains * opinion + lines @ self.slopes + self.biases
+        return scores
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    networks: list[Network]  # In float64, so that a row's answer does not depend on other rows.
+    head: Head
+
+    def scores(self, rows: Encoded) -> Array:
+        total = reduce(add, [network.predict(rows.inputs) for network in self.networks])
+        return self.head(total / len(self.networks), rows.lines)
 
 
 @dataclass(frozen=True)
 class Recipe:
     hidden: tuple[int, ...]
-    output: str
-    dropout: float
+    settings: dict[str, Any]  # Of a `Network`: its output and loss.
     loss: Callable[[Array, Array, Array], float]  # Of scores, targets and weights.
+    start: Callable[[Array, Array], Array]  # The best constant scores, of targets and weights.
+    dropout: float = 0
+    has_slopes: bool = False
     most_rounds: int = 80
-    patience: int = 12
+    patience: int = 15
 
-
-@dataclass(frozen=True)
-class Task:
-    inputs: Array | Condensed
-    known: Supervision
-    ramps: int  # How many of the inputs, at the end, are ramps.
-    start: Array  # The best constant scores: one for each output.
+    def grown(self, rows: int) -> Recipe:
+        """A larger table can train wider networks for longer, and needs less dropout."""
+        growth = max(1, rows / SMALL_TABLE)
+        size = min(growth, LARGEST_SIZE)
+        widest = self.hidden[0] * size**0.5
+        hidden = tuple(16 * round(min(units * size, widest) / 16) for units in self.hidden)
+        rounds = round(self.most_rounds * growth)
+        return replace(self, hidden=hidden, dropout=self.dropout / size, most_rounds=rounds)
 
 
 @dataclass(frozen=True)
@@ -59,60 +97,116 @@ class Effort:
     rng: np.random.Generator
 
 
-@dataclass(frozen=True)
-class Ensemble:
-    networks: list[Network]  # They give scores: logits, or standardised targets.
+class Start(NamedTuple):
+    """What a network starts from, and the share of the usual rate at which it learns."""
 
-    def scores(self, inputs: Array) -> Array:
-        mean: Array = self.opinions(inputs).mean(0)
-        return mean
-
-    def opinions(self, inputs: Array) -> Array:
-        """Each network's scores: (networks, rows, outputs)."""
-        inputs = inputs.astype(np.float64)
-        return np.array([network.predict(inputs) for network in self.networks])
+    head: Head
+    network: Network | None = None
+    pace: float = 1
 
 
-def assign_folds(targets: Array, effort: Effort) -> Array:
-    """Rows are dealt out in the order of their targets, so that all folds are alike."""
-    order = np.lexsort((effort.rng.random(len(targets)), targets.reshape(len(targets), -1)[:, 0]))
-    return order.argsort() % max(effort.networks, FEWEST_FOLDS)
-
-
-def train(task: Task, recipe: Recipe, effort: Effort) -> tuple[Ensemble, Array, Array]:
-    """The ensemble; the held-out rows; and their scores by the networks that did not see them."""
-    folds = int(task.known.folds.max()) + 1
-    seeds = effort.rng.integers(2**63, size=effort.networks).tolist()
-    members = [Member(task, recipe, index % folds, seed) for index, seed in enumerate(seeds)]
-    rows = np.concatenate([member.held_out for member in members])
-    targets, weights = task.known.targets[rows], task.known.weights[rows]
-
+def train(
+    rows: Rows,
+    known: Supervision,
+    recipe: Recipe,
+    effort: Effort,
+    starts: list[Start] | None = None,
+) -> tuple[Ensemble, Array]:
+    """The ensemble, and each row's scores by the networks that did not see it, or NaN."""
+    is_new, starts = not starts, starts or _new_starts(rows, known, recipe)
+    members = _members(rows, known, recipe, starts, effort)
+    watched = np.concatenate([member.watched for member in members])
+    targets, weights = known.targets[watched], known.weights[watched]
     losses: list[float] = []
-    with ThreadPoolExecutor(effort.threads) as pool:
-        for _ in _with_bar(range(recipe.most_rounds), effort.progress):
-            scores = np.vstack(list(pool.map(Member.train_round, members)))
-            losses.append(recipe.loss(scores, targets, weights))
-            if losses[-1] == min(losses):
-                best, best_scores = [member.average for member in members], scores
-            if _has_stalled(losses, recipe.patience):
-                break
-    # In float64, a row's answer does not depend on the rows that come with it.
-    networks = [_scorer(members[0].network.sizes, average, "float64") for average in best]
-    return Ensemble(networks), rows, best_scores.astype(np.float64)
+    best: list[Array] = []
+
+    def rounds() -> Iterator[float]:
+        for number in range(is_new, recipe.most_rounds + 1):
+            if number:  # Trained networks are first judged as they are.
+                list(pool.map(Member.train_round, members))
+            losses.append(
+                recipe.loss(np.vstack(list(pool.map(Member.watch, members))), targets, weights)
+            )
+            progress.update(loss=losses[-1])
+            yield losses[-1]
+
+    def keep() -> None:
+        best[:] = [member.average for member in members]
+
+    def stops(has_stalled: bool) -> bool:
+        """A loss may be far above its best and yet be falling, as the penalty clears out noise."""
+        return has_stalled and losses[-1] >= (1 - LEAST_GAIN) * losses[-1 - recipe.patience // 2]
+
+    with (
+        ThreadPoolExecutor(effort.threads) as pool,
+        closing(Progress(effort.progress, recipe.most_rounds, "round")) as progress,
+    ):
+        run_rounds(rounds(), Patience(recipe.patience, PLATEAU_SHARE, LEAST_GAIN), keep, stops)
+        held_out = _held_out_scores(members, best, known)
+        if is_new and _leaves_out_too_much(known):
+            everything = np.arange(len(known.weights))
+            known = replace(known, splits=[Split(everything, everything[:1])] * len(members))
+            starts = _new_starts(rows, known, recipe)
+            members = _members(rows, known, recipe, starts, effort)
+            for _ in range(1 + int(np.argmin(losses))):
+                list(pool.map(Member.train_round, members))
+            keep()
+    sizes = members[0].sizes
+    networks = [
+        _scorer(sizes, _shifted(each, sizes, -rows.encoder.mean), "float64") for each in best
+    ]
+    head = Head(*(np.mean(each, 0) for each in zip(*(s.head for s in starts), strict=True)))
+    return Ensemble(networks, head), held_out
 
 
-def _has_stalled(losses: list[float], patience: int) -> bool:
-    """A loss may be far above its best and yet be falling, as the penalty clears out noise."""
-    wait = patience + len(losses) // 5
-    if len(losses) <= wait:
-        return False
-    improved = min(losses[-wait:]) < PROGRESS * min(losses[:-wait])
-    return not improved and losses[-1] >= PROGRESS * losses[-wait // 2]
+def _new_starts(rows: Rows, known: Supervision, recipe: Recipe) -> list[Start]:
+    """Each network's head has the lasting slopes of its own training rows."""
+    encoder, outputs = rows.encoder, known.outputs
+    sloped = encoder.binned
+    slopes = np.zeros((len(encoder.mean_lines), outputs))
+    heads, deviations = [Head(np.ones(outputs), slopes, np.zeros(outputs))] * len(known.splits), []
+    if not recipe.has_slopes or not len(sloped):
+        return list(map(Start, heads))
+    others = slice(encoder.numbers, encoder.width - encoder.ramps)
+    for index, (training, _) in enumerate(known.splits):
+        some = training[:: 1 + len(training) // MOST_REGRESSED]
+        lines, targets, weights = rows.lines(some), known.targets[some], known.weights[some]
+        allowed_for = rows.learned_from(training)[some][:, others][:, :MOST_ALLOWED_FOR]
+        slopes = np.zeros_like(slopes)
+        slopes[sloped] = lasting_slopes(lines[:, sloped], allowed_for, targets, weights)
+        left = targets - lines @ slopes
+        biases = np.average(left, 0, weights)
+        deviations.append(np.sqrt(np.average((left - biases) ** 2, 0, weights)))
+        heads[index] = Head(np.ones(outputs), slopes, biases)
+    gains = np.mean(deviations, 0).clip(SMALLEST_GAIN)
+    return [Start(head._replace(gains=gains)) for head in heads]
+
+
+def _members(
+    rows: Rows, known: Supervision, recipe: Recipe, starts: list[Start], effort: Effort
+) -> list[Member]:
+    seeds = effort.rng.integers(2**63, size=len(starts)).tolist()
+    each = zip(known.splits, starts, seeds, strict=True)
+    return [Member(rows, known, recipe, *own) for own in each]
+
+
+def _leaves_out_too_much(known: Supervision) -> bool:
+    """As splits by time do, whose networks would never learn the latest rows."""
+    return any(sum(map(len, split)) < len(known.weights) for split in known.splits)
+
+
+def _held_out_scores(members: list[Member], parameters: list[Array], known: Supervision) -> Array:
+    sums, counts = np.zeros((len(known.weights), known.outputs)), np.zeros((len(known.weights), 1))
+    for member, own, (_, held_out) in zip(members, parameters, known.splits, strict=True):
+        sums[held_out] += member.scores(own, held_out)
+        counts[held_out] += 1
+    means: Array = sums / np.where(counts, counts, np.nan)
+    return means
 
 
 def _plan_round(rows: int) -> tuple[int, int]:
     """The spells of a round, and the rows of a batch. A larger table needs fewer passes."""
-    seen = min(ROUND_ROWS * max(1, rows / ROUND_GROWS_FROM) ** ROUND_GROWTH, MOST_PASSES * rows)
+    seen = min(ROUND_ROWS * max(1, rows / GROWS_FROM) ** ROUND_GROWTH, MOST_PASSES * rows)
     spells = math.ceil(seen / (UPDATES * LARGEST_BATCH))
     return spells, math.ceil(seen / (UPDATES * spells))
 
@@ -120,51 +214,77 @@ def _plan_round(rows: int) -> tuple[int, int]:
 class Member:
     """One network in training, and the running average of its weights."""
 
-    def __init__(self, task: Task, recipe: Recipe, fold: int, seed: int) -> None:
-        self._task, self._rng, self._rounds = task, np.random.default_rng(seed), 0
-        in_fold = np.flatnonzero(task.known.folds == fold)
-        self.held_out = self._rng.permutation(in_fold)[:MOST_HELD_OUT]
-        self._held_out_inputs = task.inputs[self.held_out]
-        others = np.delete(np.arange(len(task.inputs)), self.held_out)
-        self._rows: Array = others if len(others) else self.held_out  # A lone row is both.
-        self._queue = self._rows[:0]
-        self._spells, self._batch = _plan_round(len(self._rows))
+    def __init__(
+        self, rows: Rows, known: Supervision, recipe: Recipe, split: Split, start: Start, seed: int
+    ) -> None:
+        self._rng, self._rounds, self._head = np.random.default_rng(seed), 0, start.head
+        self._rows, self._training = rows.learned_from(split.training), split.training
+        self._targets, self._weights = known.targets, known.weights
+        if recipe.settings["output"] == "linear":  # It learns what the head's line leaves.
+            line = start.head(0, rows.lines())
+            self._targets = (known.targets - line) / start.head.gains
+        self.watched = self._rng.permutation(split.held_out)[:MOST_WATCHED]
+        self._watched = Encoded(self._rows[self.watched], rows.lines(self.watched))
+        self._queue = split.training[:0]
+        self._spells, self._batch = _plan_round(len(split.training))
 
-        self.network = Network(
-            [self._held_out_inputs.shape[1], *recipe.hidden, len(task.start)],
-            output=recipe.output,
-            optimizer=Adam(LEARNING_RATE, beta2=0.99),
+        fresh = rows.encoder.width, *recipe.hidden, known.outputs
+        self.sizes = start.network.sizes if start.network else fresh
+        self._rate = LEARNING_RATE * start.pace
+        optimizer = Adam(self._rate, beta2=0.99)
+        self._network = Network(
+            self.sizes,
+            optimizer=optimizer,
             dropout=recipe.dropout,
             seed=seed,
+            **recipe.settings,
             **_AS_GIVEN,
         )
-        self.average = self._initial_parameters()
-        self.network.parameters = self.average
-        self._scorer = _scorer(self.network.sizes, self.average, "float32")
+        if start.network:
+            self.average = _shifted(start.network.parameters, self.sizes, rows.encoder.mean).astype(
+                np.float32
+            )
+        else:
+            self.average = self._initial_parameters(recipe)
+        self._anchor = self._first_layer(self.average) if start.network else None
+        self._network.parameters = self.average
+        self._scorer = _scorer(self.sizes, self.average, "float32")
 
-    def train_round(self) -> Array:
-        """Returns the averaged network's scores for the held-out rows."""
+    def train_round(self) -> None:
         self._rounds += 1
         for _ in range(self._spells):
             self._descend(self._next_rows(UPDATES * self._batch))
-            parameters = self.network.parameters.copy()
+            parameters = self._network.parameters.copy()
             # Before the penalty, whose jolt the next updates undo wherever the data object.
             share = max(AVERAGING, 1 / self._rounds) / self._spells
             self.average = self.average + share * (parameters - self.average)
             self._penalise(self._first_layer(parameters))
-            self.network.parameters = parameters
+            self._network.parameters = parameters
+
+    def watch(self) -> Array:
+        """The averaged network's scores for the watched rows."""
         self._scorer.parameters = self.average
-        return self._scorer.predict(self._held_out_inputs)
+        return self._head(self._scorer.predict(self._watched.inputs), self._watched.lines)
+
+    def scores(self, parameters: Array, rows: Array) -> Array:
+        self._scorer.parameters = parameters
+        opinions = [self._scorer.predict(self._rows[block]) for block in self._blocks(rows)]
+        return self._head(np.vstack(opinions), self._rows.lines(rows))
+
+    def _blocks(self, rows: Array) -> list[Array]:
+        step = self._batch * max(1, BLOCK_VALUES // (self._batch * self.sizes[0]))
+        return np.split(rows, range(step, len(rows), step))
 
     def _descend(self, rows: Array) -> None:
-        inputs, known = self._task.inputs, self._task.known
-        step = self._batch * max(1, BLOCK_VALUES // (self._batch * self.network.sizes[0]))
-        for block in np.split(rows, range(step, len(rows), step)):
-            self.network.partial_fit(
-                inputs[block],
-                known.targets[block],
+        for block in self._blocks(rows):
+            inputs = self._rows[block]
+            for muted in self._rows.encoder.muted:  # To learn how to do without them.
+                inputs[np.ix_(self._rng.random(len(block)) < MUTED_SHARE, muted)] = 0
+            self._network.partial_fit(
+                inputs,
+                self._targets[block],
                 batch_size=self._batch,
-                sample_weight=known.weights[block],
+                sample_weight=self._weights[block],
             )
 
     def _penalise(self, weights: Array) -> None:
@@ -172,32 +292,44 @@ class Member:
 
         Adam moves a weight by the rate times its gradient's ratio of signal to noise. Chance alone
         makes that ratio about sqrt(batch / rows), so the penalty counts in standard errors.
+        A trained network is drawn back to what it knew, and a new one to 0.
         """
-        chance = UPDATES * LEARNING_RATE * (self._batch / len(self._rows)) ** 0.5
+        chance = UPDATES * self._rate * (self._batch / len(self._training)) ** 0.5
         threshold = chance * PENALTY / self._rounds**PENALTY_FADING
-        weights -= weights.clip(-threshold, threshold)
+        weights -= (weights if self._anchor is None else weights - self._anchor).clip(
+            -threshold, threshold
+        )
 
     def _next_rows(self, count: int) -> Array:
         while len(self._queue) < count:
-            self._queue = np.concatenate([self._queue, self._rng.permutation(self._rows)])
+            self._queue = np.concatenate([self._queue, self._rng.permutation(self._training)])
         rows, self._queue = np.split(self._queue, [count])
         return rows
 
-    def _initial_parameters(self) -> Array:
+    def _initial_parameters(self, recipe: Recipe) -> Array:
         """Smooth in every number, and close to the best constant."""
-        parameters = self.network.parameters.copy()
+        parameters = self._network.parameters.copy()
         weights = self._first_layer(parameters)
         weights *= FIRST_LAYER_START
-        weights[:, weights.shape[1] - self._task.ramps :] = 0
-        parameters[-len(self._task.start) :] = self._task.start
+        weights[:, weights.shape[1] - self._rows.encoder.ramps :] = 0
+        parameters[-self.sizes[-1] :] = recipe.start(
+            self._targets[self._training], self._weights[self._training]
+        )
         return parameters
 
     def _first_layer(self, parameters: Array) -> Array:
-        inputs, units = self.network.sizes[:2]
+        inputs, units = self.sizes[:2]
         return parameters[: units * inputs].reshape(units, inputs)
 
 
 _AS_GIVEN: dict[str, Any] = {"init": "fan_in", "scale": None, "scale_targets": False, "threads": 1}
+
+
+def _shifted(parameters: Array, sizes: tuple[int, ...], shift: Array) -> Array:
+    """The parameters that give the same function of inputs from which `shift` was taken."""
+    (inputs, units), shifted = sizes[:2], parameters.astype(np.float64)
+    shifted[units * inputs :][:units] += shifted[: units * inputs].reshape(units, inputs) @ shift
+    return shifted
 
 
 def _scorer(sizes: tuple[int, ...], parameters: Array, dtype: str) -> Network:
@@ -205,14 +337,3 @@ def _scorer(sizes: tuple[int, ...], parameters: Array, dtype: str) -> Network:
     network = Network(sizes, optimizer=SGD(1.0, momentum=0.0), dtype=dtype, seed=0, **_AS_GIVEN)
     network.parameters = parameters
     return network
-
-
-def _with_bar(rounds: range, wanted: bool | None) -> Iterable[int]:
-    """By default, only once a fit in a terminal or notebook has taken a second."""
-    if not (find_spec("tqdm") if wanted is None else wanted):
-        return rounds
-    from tqdm.auto import tqdm
-
-    options = {} if wanted else {"disable": None, "delay": 1, "leave": False}
-    bar: Iterable[int] = tqdm(rounds, unit="round", **options)
-    return bar

@@ -1,91 +1,67 @@
-"""Any frame or array, as a matrix of plain numbers and a matrix of other cells."""
+"""Any frame, array or dicts, as a list of columns."""
 
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass
-from itertools import chain, compress
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+
+from cmlp._base import frames
+from cmlp._base.arrays import is_sparse
 
 Array = NDArray[Any]
+Cells = Array | Sequence[Any]  # One column's. A few rows are quicker to read without an array.
 
-FEW_ROWS = 100  # Up to here, making objects of all cells is faster than asking for the dtypes.
 
-
-@dataclass(frozen=True)
-class Table:
-    numbers: Array  # (rows, some columns)
-    objects: Array  # (rows, the others), with None for a gap.
-    places: Array  # Of each column, in the two side by side.
+class Table(NamedTuple):
+    columns: list[Cells]
     names: list[Hashable] | None  # An array has none.
+    length: int
 
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @property
-    def labels(self) -> list[Hashable]:
-        """What to call each column."""
-        return self.names or list(range(len(self.places)))
-
-    def rows(self, rows: Array | slice) -> Table:
-        return Table(self.numbers[rows], self.objects[rows], self.places, self.names)
-
-    def cells(self, columns: Array | list[int]) -> Array:
-        """As numbers if they all are plain numbers, and otherwise as objects."""
-        places, split = self.places[columns], self.numbers.shape[1]
-        if (plain := places < split).all():
-            return self.numbers[:, places]
-        cells = self.objects[:, np.maximum(places - split, 0)]
-        if plain.any():
-            cells[:, plain] = as_objects(self.numbers[:, places[plain]])
-        return cells
+    def rows(self, rows: Array) -> Table:
+        return Table([as_column(cells)[rows] for cells in self.columns], self.names, len(rows))
 
     def in_order_of(self, names: list[Hashable] | None) -> Table:
         """Columns are matched by name if both sides have names."""
         if self.names is None or names is None or self.names == names:
             return self
-        places = dict(zip(self.names, self.places.tolist(), strict=True))
-        missing, known = [name for name in names if name not in places], set(names)
-        unknown = [name for name in self.names if name not in known]
-        if missing or unknown:
+        left = dict(zip(self.names, self.columns, strict=True))
+        missing = [name for name in names if name not in left]
+        columns = [left.pop(name, ()) for name in names]
+        if missing or left:
             raise ValueError(
-                f"expected the columns that fit saw; missing: {missing}, unknown: {unknown}"
+                f"expected the columns that fit saw; missing: {missing}, unknown: {list(left)}"
             )
-        return Table(self.numbers, self.objects, np.array([places[n] for n in names]), names)
+        return Table(columns, names, self.length)
 
 
 def read(X: Any) -> Table:
-    if issparse(X):
+    if is_sparse(X):
         raise TypeError("expected a frame or a dense array; for sparse X use an MLP estimator")
-    if not hasattr(X, "columns"):
-        table = _read_array(as_array(X))
+    if isinstance(X, Mapping):
+        table = _read_dict(X)
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = list(dict.fromkeys(name for row in X for name in row))
+        table = Table([[row.get(name) for row in X] for name in names], names, len(X))
+    elif frames.is_frame(X):
+        table = _read_frame(X)
     else:
-        table = _read_pandas(X) if _is_pandas(X) else _read_other_frame(X)
-    if 0 in (shape := (len(table), len(table.places))):
-        lacking = "feature" if len(table) else "sample"
+        table = _read_array(X)
+    if 0 in (shape := (table.length, len(table.columns))):
+        lacking = "feature" if table.length else "sample"
         raise ValueError(f"X has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
-    if table.names and len(set(table.names)) < len(table.names):
-        [(name, count)] = Counter(table.names).most_common(1)
-        raise ValueError(f"expected distinct column names; got {name!r} {count} times")
     return table
 
 
 def declared_categories(X: Any) -> set[Hashable]:
     """The columns whose type says that they are categories, whatever their values."""
-    if not hasattr(X, "columns"):
+    if not frames.is_frame(X):
         return set()
-    if _is_pandas(X):
-        return {name for name, dtype in X.dtypes.items() if dtype.name == "category"}
-    import narwhals.stable.v2 as nw
-
-    schema = nw.from_native(X).schema
-    return {name for name, dtype in schema.items() if dtype in (nw.Categorical, nw.Enum)}
+    columns = zip(frames.labels_of(X), frames.series_of(X), strict=True)
+    return {name for name, series in columns if frames.is_categorical(series)}
 
 
 def as_array(values: Any) -> Array:
@@ -93,6 +69,10 @@ def as_array(values: Any) -> Array:
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)
     return np.asarray(values, object if isinstance(values, list | tuple) else None)
+
+
+def as_column(cells: Cells) -> Array:
+    return cells if isinstance(cells, np.ndarray) else np.fromiter(cells, object)
 
 
 def as_objects(values: Array) -> Array:
@@ -104,46 +84,27 @@ def as_objects(values: Array) -> Array:
     return np.where(pandas.isna(values) if pandas else values != values, np.array(None), values)
 
 
-def _is_pandas(X: Any) -> bool:
-    return isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+def _read_dict(X: Mapping[Any, Any]) -> Table:
+    """One row; or, if every value is a sequence, those columns."""
+    if not X or not all(np.iterable(v) and not isinstance(v, str | bytes) for v in X.values()):
+        return Table([(cell,) for cell in X.values()], list(X), 1)
+    if len(lengths := set(map(len, X.values()))) > 1:
+        raise ValueError(f"expected columns of one length; got lengths {sorted(lengths)}")
+    return Table([as_array(cells) for cells in X.values()], list(X), lengths.pop())
 
 
-def _read_array(cells: Array, names: list[Hashable] | None = None) -> Table:
-    if cells.ndim != 2:
+def _read_frame(X: Any) -> Table:
+    names = frames.labels_of(X)
+    frames.refuse_repeats(tuple(names), "columns of X")
+    if len(X) == 1 and frames.is_pandas(X):  # Its columns would take far longer to fetch.
+        return Table(X.to_numpy(object).T.tolist(), names, 1)
+    return Table(list(map(frames.series_to_array, frames.series_of(X))), names, len(X))
+
+
+def _read_array(X: Any) -> Table:
+    if (cells := as_array(X)).ndim != 2:
         raise ValueError(
             f"expected X of shape (rows, columns); got {cells.shape}. Reshape your data: "
-            "one row is X[[i]] or frame.iloc[[i]]"
+            "one row is X[[i]], frame.iloc[[i]] or a dict"
         )
-    none, places = np.empty((len(cells), 0)), np.arange(cells.shape[1])
-    if cells.dtype.kind in "biuf":
-        return Table(cells, none, places, names)
-    return Table(none, as_objects(cells), places, names)
-
-
-def _read_pandas(X: Any) -> Table:
-    if len(X) <= FEW_ROWS:
-        return _read_array(X.to_numpy(object), X.columns.tolist())
-    plain = np.array([dtype.kind in "biuf" for dtype in X.dtypes], bool)
-    numbers = X.loc[:, plain].to_numpy(np.float64, na_value=np.nan)
-    return _join(numbers, X.loc[:, ~plain].to_numpy(object), plain, X.columns.tolist())
-
-
-def _read_other_frame(X: Any) -> Table:
-    import narwhals.stable.v2 as nw
-
-    frame = nw.from_native(X, eager_only=True)
-    if len(frame) <= FEW_ROWS:
-        cells = np.fromiter(chain.from_iterable(frame.iter_rows()), object)
-        return _read_array(cells.reshape(frame.shape), list(frame.columns))
-    plain = np.array([dtype.is_numeric() for dtype in frame.schema.values()], bool)
-    numbers = np.empty((len(frame), plain.sum()), order="F")
-    objects = np.empty((len(frame), (~plain).sum()), object, order="F")
-    for column, name in zip(numbers.T, compress(frame.columns, plain), strict=True):
-        column[:] = frame[name].cast(nw.Float64).to_numpy()
-    for column, name in zip(objects.T, compress(frame.columns, ~plain), strict=True):
-        column[:] = np.fromiter(frame[name].to_list(), object)
-    return _join(numbers, objects, plain, list(frame.columns))
-
-
-def _join(numbers: Array, objects: Array, plain: Array, names: list[Hashable]) -> Table:
-    return Table(numbers, as_objects(objects), np.argsort(~plain, kind="stable").argsort(), names)
+    return Table(list(cells.T), None, len(cells))

@@ -1,135 +1,133 @@
-"""What kind of values a column holds, and how they read as numbers."""
+"""What a single cell means, however it is spelt.
+
+Each parser returns a float, or raises one of UNREADABLE.
+"""
 
 from __future__ import annotations
 
 import re
-import warnings
+import sys
+import unicodedata
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
-from cmlp.sklearn.tabular._table import Array
+Parser = Callable[[Any], float]
 
-Kind = Literal["number", "date", "category"]
-
-GAP_MARKS = frozenset({"", "?", "-", ".", "na", "n/a", "nan", "nat", "none", "null"})
-LEADING_ZERO = re.compile(r"0\d+")  # A postcode or an account, and not a quantity.
-FIGURES = re.compile(r"[-+$£€]*\d[-+\d.,:/ TZ]*([%€]|[AP]M)?")  # Such as $1,200 or 3/4/2021.
-STRAY_SHARE = 0.05  # Of a column's distinct values. Fewer words than this may be mistakes.
-FEW_VALUES = 20  # So few do as well as categories, whatever they are.
-DAY = 86_400
-
-
-def kind_of(values: Array, name: Hashable) -> Kind:
-    """Judged by the values and not by the dtype, as text often holds numbers or dates."""
-    if values.dtype != object:
-        return "number"
-    types = set(map(type, values)) - {type(None)}
-    if types <= {bool, int, float}:
-        return "number"
-    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
-        raise ValueError(f"Complex data not supported: column {name!r} holds some")
-    distinct = dict.fromkeys(hashable(values, name))
-    if any(isinstance(value, str) and LEADING_ZERO.fullmatch(value) for value in distinct):
-        return "category"
-    others = [value for value in distinct if not reads_as(number, value)]
-    if not others:
-        return "number"
-    if all(reads_as(seconds, value) for value in distinct):
-        return "date"
-    wordy = [value for value in others if not FIGURES.fullmatch(str(value))]
-    if len(distinct) > FEW_VALUES and len(wordy) < STRAY_SHARE * len(distinct):
-        culprit = next((value for value in others if not reads_as(seconds, value)), others[0])
-        warnings.warn(
-            f"column {name!r} looks like numbers or dates, but is read as categories because of "
-            f"{culprit!r}: convert the column, or give it a categorical type",
-            stacklevel=2,
-        )
-    return "category"
+UNREADABLE = TypeError, ValueError, ArithmeticError, LookupError
+GAP_MARKS = frozenset({"", "?", "-", ".", "na", "n/a", "nan", "nat", "<na>", "none", "null"})
+TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+SIGNS = re.compile(r"[$£€¥₹%]")
+AMOUNTS = {  # By the decimal mark. The other one, a blank or an apostrophe sets off the thousands.
+    ".": re.compile(r"([-+]?(?:[1-9]\d{0,2}(?:(?:,\d\d)*[,' ]\d{3})+|\d*))(?:\.(\d+))?"),
+    ",": re.compile(r"([-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*))(?:,(\d+))?"),
+}
+WRITTEN_DATE = re.compile(
+    r"(\w+)([-./ ])(\w+),?\2(\d+)(?:,? (\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
+)
 
 
-def hashable(values: Array, name: Hashable) -> Array:
-    for kind in set(map(type, values)):
-        if not issubclass(kind, Hashable):
-            raise TypeError(
-                f"expected numbers, text or dates in column {name!r}; got a {kind.__name__}"
-            )
-    return values
+def is_gap(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() in GAP_MARKS
+    pandas_gap = getattr(sys.modules.get("pandas"), "NA", None)
+    return value is None or value is pandas_gap or bool(value != value)
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def meaning(level: Any) -> Hashable:
+    """The same for all spellings of one category: "North" and " north", or 7, "7.0" and "07"."""
+    if isinstance(level, bytes):
+        level = level.decode(errors="replace")
+    if is_gap(level):
+        return None
+    text = tidy(str(level))
+    with suppress(*UNREADABLE):
+        if (exact := Decimal(TRUTHS.get(text, text))).is_finite():
+            return exact
+    with suppress(*UNREADABLE):
+        return "instant", instant(level)
+    return text
 
 
 def number(value: Any) -> float:
-    """Durations and times of day count in seconds."""
-    if _is_gap(value):
-        return np.nan
-    if isinstance(value, str) and ":" in value:
-        value = time.fromisoformat(value.strip())
-    if isinstance(value, time):
-        value = datetime.combine(date.min, value, None) - datetime.min
-    if isinstance(value, timedelta | np.timedelta64):
-        return float(value / np.timedelta64(1, "s"))
-    if isinstance(value, np.datetime64):
-        raise TypeError("a date is not a number")
+    if isinstance(value, np.datetime64 | np.timedelta64 | np.complexfloating):
+        raise TypeError  # NumPy would oblige.
     return float(value)
 
 
-def seconds(value: Any) -> float:
-    """Since 1970. A time without a zone counts as UTC, wherever the model runs."""
-    if _is_gap(value):
-        return np.nan
+def truth(value: Any) -> float:
+    return TRUTHS[tidy(value)]
+
+
+def amount(value: Any, mark: str, signs: str) -> float:
+    """Such as "$1,200", "(1.200,50 €)" or "12%", with this decimal mark and one of these signs."""
+    if not isinstance(value, str):
+        return number(value)
+    text = re.sub(r"^\((.*)\)$", r"-\1", tidy(value).replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(f" ?[{signs}] ?", "", text, count=1)
+    whole, fraction = _groups(AMOUNTS[mark], text)
+    return float(re.sub(r"[.,' ]", "", whole) + "." + (fraction or ""))
+
+
+def duration(value: Any) -> float:
+    """In seconds. A time of day counts from midnight."""
+    if isinstance(value, str):
+        days, clock = _groups(re.compile(r"(?:(-?\d+) days?,? \+?)?(\d\d?:.*)"), tidy(value))
+        clock = clock.zfill(len(clock) + 2 - clock.index(":"))
+        return int(days or 0) * 86_400 + duration(time.fromisoformat(clock))
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value, None) - datetime.min
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    return value / timedelta(seconds=1)  # type: ignore[no-any-return]
+
+
+def instant(value: Any) -> float:
+    """Seconds since 1970. A time without a zone counts as UTC, wherever the model runs."""
+    moment = as_datetime(value)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def zoned_instant(value: Any) -> float:
+    if not as_datetime(value).tzinfo:
+        raise ValueError
+    return instant(value)
+
+
+def as_datetime(value: Any) -> datetime:
     value = getattr(value, "start_time", value)  # Of a pandas period.
     if isinstance(value, np.datetime64):
         value = value.astype("M8[us]").item()
     if isinstance(value, str):
         value = datetime.fromisoformat(value.strip())
-    if not isinstance(value, datetime):
-        value = datetime.combine(value, time())
-    return float((value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp())
+    return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
-def reads_as(reader: Callable[[Any], float], value: Any) -> bool:
-    try:
-        reader(value)
-    except (TypeError, ValueError, OverflowError):
-        return False
-    return True
+def written_date(value: Any, order: str) -> float:
+    """Such as "31/1/2024 9:30 PM" or "Jan 31, 2024". `order` is "dmy", "mdy" or "ymd"."""
+    first, _, second, third, hour, minute, seconds, half = _groups(WRITTEN_DATE, tidy(value))
+    fields = dict(zip(order, (first, second, third), strict=True))
+    year, month = int(fields["y"]), fields["m"]
+    if len(fields["y"]) != 4:
+        if len(fields["y"]) != 2 or order == "ymd":
+            raise ValueError
+        year += 2000 if year < 69 else 1900  # As POSIX has it.
+    month = MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
+    hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+    moment = datetime(year, month, int(fields["d"]), hour, int(minute or 0))
+    return instant(moment) + float(seconds or 0)
 
 
-def numbers(cells: Array, names: list[Hashable]) -> Array:
-    """float64, with NaN for a gap."""
-    try:
-        return cells.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
-        return _read_each(number, cells, names, "numbers")
-
-
-def calendar(cells: Array, names: list[Hashable]) -> Array:
-    """Five numbers for each date: itself, its day of the year, month and week, and its hour."""
-    if not names:
-        return np.empty((len(cells), 0))
-    instants = _read_each(seconds, cells, names, "dates")
-    days = (np.nan_to_num(instants) // DAY).astype("M8[D]")
-    cycles = [(days - days.astype(f"M8[{unit}]")).astype(float) for unit in "YMW"]
-    parts = [np.where(np.isnan(instants), np.nan, cycle) for cycle in cycles]
-    return np.hstack([instants, *parts, instants % DAY])
-
-
-def _read_each(
-    reader: Callable[[Any], float], cells: Array, names: list[Hashable], expected: str
-) -> Array:
-    values = np.empty(cells.shape)
-    for place, name in enumerate(names):
-        column = cells[:, place].tolist()
-        try:
-            values[:, place] = list(map(reader, column))
-        except (TypeError, ValueError, OverflowError):
-            culprit = next(value for value in column if not reads_as(reader, value))
-            raise ValueError(f"expected {expected} in column {name!r}; got {culprit!r}") from None
-    return values
-
-
-def _is_gap(value: Any) -> bool:
-    if isinstance(value, str):
-        return value.strip().lower() in GAP_MARKS
-    return value is None or bool(value != value)
+def _groups(pattern: re.Pattern[str], text: str) -> tuple[Any, ...]:
+    if not (match := pattern.fullmatch(text)):
+        raise ValueError
+    return match.groups()
