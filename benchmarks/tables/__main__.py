@@ -12,6 +12,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tables", description=__doc__)
     add = parser.add_argument
     add("--models", nargs="*", help="measure these only; none to print what is kept")
+    add("--suite", default="small", choices=["small", "large", "time", "groups", "text"])
+    add("--held-out", action="store_true", help="leave out the tuning tables")
     add("--splits", type=int, default=3, help="of each table (default: 3)")
     add("--results", type=Path, default=machine.ROOT / "build/tables", help="where they are kept")
     add("--chart", action="store_true", help="draw docs/images/tables.svg")
@@ -25,15 +27,18 @@ def main() -> None:
         if arguments.scaling:
             print(scaling.markdown())
             return
-        names = list(models.MODELS) if arguments.models is None else arguments.models
+        names = report.PEERS[arguments.suite] if arguments.models is None else arguments.models
         if unknown := [name for name in names if name not in models.MODELS]:
             parser.error(f"no model {unknown[0]!r}: choose from {list(models.MODELS)}")
+        tuning, held_out = data.SUITES[arguments.suite]
+        tables = held_out if arguments.held_out else tuning + held_out
+        folder = arguments.results / arguments.suite
         for name in names:
-            measure.measure(name, data.TUNING + data.HELD_OUT, arguments.splits, arguments.results)
-        results = measure.results(arguments.results)
-        print(report.markdown(results))
+            measure.measure(name, tables, arguments.splits, folder)
+        results = measure.results(folder)
+        print(report.markdown(results, tuning, held_out))
         if arguments.chart:
-            summary = report.summary(results, data.HELD_OUT)
+            summary = report.summary(results, held_out)
             chart.draw(summary, machine.ROOT / "docs/images/tables.svg")
 
 

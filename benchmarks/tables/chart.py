@@ -26,7 +26,7 @@ def draw(summary: pd.DataFrame, path: Path) -> None:
             panel.annotate(name, point, (0, rise), textcoords="offset points", ha="center")
         panel.set_title("Error against time on the held-out tables: lower left is better")
         panel.set(xscale="log", xlabel="CPU seconds to fit and predict a table")
-        panel.set(ylabel="Log loss and RMSE, relative to LightGBM")
+        panel.set(ylabel="Error, relative to LightGBM stopped early")
         panel.xaxis.set_major_formatter("{x:g}")
         panel.margins(0.12)
         panel.spines[["top", "right"]].set_visible(False)

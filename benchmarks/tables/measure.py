@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.utils.validation import has_fit_parameter
 
 from benchmarks.tables.data import Table
 from benchmarks.tables.models import MODELS
@@ -34,13 +35,14 @@ def results(folder: Path) -> pd.DataFrame:
 
 def score(name: str, table: Table, split: int) -> dict[str, float]:
     """The errors on the test rows, and the CPU time to fit and to predict them."""
-    X, X_test, y, y_test = table.split(split)
+    X, X_test, y, y_test, groups = table.split(split)
     if table.classes:
         classes, y = np.unique(y, return_inverse=True)
         y_test = classes.searchsorted(y_test)
-    model = MODELS[name](X, table.classes, split)
+    model = MODELS[name](X, table, split)
+    takes_groups = groups is not None and has_fit_parameter(model, "groups")
     start = time.process_time()
-    model.fit(X, np.asarray(y))
+    model.fit(X, np.asarray(y), **({"groups": groups} if takes_groups else {}))
     answers = model.predict_proba(X_test) if table.classes else model.predict(X_test)
     seconds = time.process_time() - start
     if table.classes:
@@ -53,7 +55,7 @@ def _class_scores(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
     right, confidence = probabilities.argmax(1) == y, probabilities.max(1)
     tenths = np.array_split(confidence.argsort(), 10)
     return {
-        "log loss": log_loss(y, probabilities),
+        "log loss": log_loss(y, probabilities, labels=range(probabilities.shape[1])),
         "errors": 1 - right.mean(),
         "calibration error": np.mean([abs((right - confidence)[rows].mean()) for rows in tenths]),
     }

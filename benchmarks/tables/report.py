@@ -1,4 +1,4 @@
-"""Results relative to LightGBM's on the same split, as geometric means."""
+"""Results relative to LightGBM's with early stopping on the same split, as geometric means."""
 
 from __future__ import annotations
 
@@ -7,22 +7,30 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from benchmarks.tables.data import HELD_OUT, TUNING, Table
+from benchmarks.tables.data import Table
 from benchmarks.tables.models import MODELS
 
-BASELINE = "LightGBM"
+BASELINE = "LightGBM, stopped early"
+PEERS = {
+    "small": [name for name in MODELS if name not in ("TF-IDF, linear", "A constant")],
+    "large": ["cmlp", BASELINE],
+    "time": ["cmlp", BASELINE, "A constant"],
+    "groups": ["cmlp", BASELINE],
+    "text": ["cmlp", BASELINE, "TF-IDF, linear"],
+}
 ERRORS = ["log loss", "errors", "RMSE"]
 
 
 def summary(results: pd.DataFrame, tables: Iterable[Table]) -> pd.DataFrame:
     """A row for each model."""
-    chosen = results[results.table.isin([table.name for table in tables])]
-    means = np.exp(np.log(_by_table(chosen)).groupby("model").mean())
+    ratios = _by_table(results)
+    chosen = ratios[ratios.index.isin([table.name for table in tables], "table")]
+    means = np.exp(np.log(chosen).groupby("model").mean())
     return means.reindex([name for name in MODELS if name in means.index])
 
 
-def markdown(results: pd.DataFrame) -> str:
-    groups = {"Held-out tables": HELD_OUT, "Tuning tables": TUNING, "All": TUNING + HELD_OUT}
+def markdown(results: pd.DataFrame, tuning: Iterable[Table], held_out: Iterable[Table]) -> str:
+    groups = {"Held-out tables": held_out, "Tuning tables": tuning}
     parts = [as_markdown(summary(results, tables), title) for title, tables in groups.items()]
 
     ratios = _by_table(results)
@@ -43,6 +51,8 @@ def as_markdown(frame: pd.DataFrame, title: str) -> str:
 
 def _by_table(results: pd.DataFrame) -> pd.DataFrame:
     """For each model and table: errors relative to the baseline, and seconds as they are."""
-    logs = np.log(results.set_index(["model", "table", "split"])[[*ERRORS, "seconds"]])
+    logs = np.log(
+        results.set_index(["model", "table", "split"]).reindex(columns=[*ERRORS, "seconds"])
+    )
     baseline = logs.loc[BASELINE].assign(seconds=0).reindex(logs.index.droplevel("model"))
     return np.exp((logs - baseline.to_numpy()).groupby(["model", "table"]).mean())

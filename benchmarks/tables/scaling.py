@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.tables.report import as_markdown
 from cmlp.sklearn import TabularRegressor
 
-SIZES = (100, 20), (10_000, 20), (1_000_000, 20), (10_000, 2000)
+SIZES = (100, 20), (10_000, 20), (100_000, 20), (10_000, 2000)
 TEST_ROWS = 5000
 
 
@@ -35,12 +35,15 @@ def measure(rows: int, columns: int) -> dict[str, float]:
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    row = X[:1]
-    times = timeit.repeat(lambda: model.predict(row), timer=time.process_time, number=1, repeat=200)
+    def microseconds(row: object) -> float:
+        timer = timeit.Timer(lambda: model.predict(row), timer=time.process_time)
+        return 1e6 * np.median(timer.repeat(repeat=50, number=20)) / 20
+
     return {
         "Fit, s": seconds,
         "Peak memory, MB": peak / 1e6,
-        "One row, ms": 1000 * np.median(times),
+        "A dict, µs": microseconds(X.iloc[0].to_dict()),
+        "A frame of one row, µs": microseconds(X[:1]),
         "RMSE": np.sqrt(np.mean((model.predict(X[:TEST_ROWS]) - y[:TEST_ROWS]) ** 2)),
     }
 
