@@ -133,16 +133,16 @@ class Network(ReadableNetwork):
     ) -> History:
         """Train, going on from the present state.
 
-        Without `epochs`, `validation` and `patience` it decides when to stop. It holds out some
-        rows until their loss stalls, goes back to the best epoch, and closes on all the rows. A
-        trained network that this does not improve is left as it was.
+        Without `epochs` and `patience` it decides when to stop. It holds out some rows until their
+        loss stalls, and goes back to the best epoch. Unless those were `validation`, it closes on
+        all the rows, for longer if their errors are not yet noise. On fewer rows than it has
+        already learned from, it takes small steps, and only for a clear gain.
 
         Args:
             X: The inputs, one row per sample. An array is read in place, never copied.
             y: The targets: one value per output or, for softmax, a class index.
-            epochs: By default up to 5,000 updates or 160,000 samples, whichever is more, and from
-                10 to 2,000. With `patience`, it goes on beyond that for as long as the loss falls
-                by a thousandth within that many epochs.
+            epochs: How many or, with `patience`, the most. With `patience` alone, a run also ends
+                once its last third has gained under 0.2%.
             batch_size: 1 is online, and `"full"` is batch descent.
             shuffle: Whether each epoch takes the rows in a new order.
             sample_weight: One per row or, except with softmax, one per output.

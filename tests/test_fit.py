@@ -43,16 +43,6 @@ def test_sample_weights_follow_their_rows_through_shuffling_and_splitting(net, d
     assert net.fit(x, y, **how) == spoiled.fit(x, np.where(weights[:, None], y, 99), **how)
 
 
-@pytest.mark.parametrize(
-    ("rows", "batch_size", "epochs"),
-    [(4, 32, 2000), (800, 80, 500), (2000, 1, 80), (40_000, 1, 10)],
-)
-def test_the_default_number_of_epochs(rows, batch_size, epochs):
-    net = Network([1, 1])
-    history = net.fit(*make_data(net, rows), batch_size=batch_size, validation=make_data(net, 1))
-    assert len(history.loss) == epochs
-
-
 def test_no_epochs(net, data):
     before = state(net)
     assert net.fit(*data, epochs=0, patience=1) == cmlp.History(stopped_by="epochs")
@@ -94,20 +84,19 @@ def test_history_says_why_a_run_stopped(net, data):
     assert net.fit(*data, callback=lambda *_: True).stopped_by == "callback"
 
 
-def test_the_default_epochs_never_cut_patience_short():
+def test_patience_lasts_while_the_loss_falls():
     x = np.random.default_rng(0).normal(size=(20_000, 1))
-    usual = len(Network([1, 1]).fit(x, x, validation=(x, x)).loss)
     slow = Network([1, 1], optimizer=SGD(2e-4, momentum=0), seed=0)
-    history = slow.fit(x, 3 * x + np.roll(x, 1), patience=usual + 5)
+    history = slow.fit(x, 3 * x + np.roll(x, 1), patience=15)
     assert history.stopped_by == "patience"
-    assert len(history.loss) > 2 * usual
+    assert len(history.loss) > 20
     assert history.loss[history.best_epoch] == min(history.loss) < 0.51
 
 
 def test_a_loss_that_only_creeps_ends_the_run():
     net = Network([1, 1], optimizer=SGD(1e-6, momentum=0), dtype="float64", seed=0)
     history = net.fit([[1.0]], [5.0], patience=3)
-    assert (history.stopped_by, len(history.loss), history.best_epoch) == ("patience", 2003, 2002)
+    assert (history.stopped_by, len(history.loss), history.best_epoch) == ("patience", 401, 400)
 
 
 def test_validation_data_is_scored_after_each_epoch_and_not_trained_on(net, data):

@@ -16,6 +16,8 @@ from cmlp._training.stopping import Patience, run_rounds
 
 Schedule = Callable[[int], float] | PlateauDecay
 
+BY_HEART = 0.05  # of the first epoch's loss
+
 
 class Run:
     def __init__(
@@ -34,6 +36,7 @@ class Run:
         self.network, self.history, self.batch = network, History(), batch_rows(batch_size)
         self._shuffle, self._callback, self._bar = flag("shuffle", shuffle), callback, bar
         self.is_called_off = self.has_stalled = False
+        self.decay = 0.0
         self._best: tuple[int, bytes] | None = None
         self._watched: list[float] = []
         self._has_schedule = schedule is not None
@@ -48,16 +51,22 @@ class Run:
     ) -> float:
         """Runs an epoch, and returns the loss on `held_out` or else that of the training.
 
-        The scalers are first suited to `scaler_rows`. `pace` multiplies the rate, unless the user
-        chose a rate or a schedule.
+        The scalers are first suited to `scaler_rows`. Unless the user chose a rate or a schedule,
+        `pace` multiplies the rate, and `decay` is the weight decay of a network that has none.
         """
         network, history = self.network, self.history
-        is_paced = pace != 1 and not self._has_schedule and _has_default_rate(network)
-        multiplier = pace if is_paced else next(self._multipliers)
-        loss = network._fit_epoch(training, self.batch, self._shuffle, multiplier, scaler_rows)
+        is_free = (pace != 1 or self.decay > 0) and self._is_free()
+        multiplier = pace if is_free else next(self._multipliers)
+        if decays := is_free and self._knows_rows_by_heart() and not network.weight_decay:
+            network.weight_decay = self.decay
+        try:
+            loss = network._fit_epoch(training, self.batch, self._shuffle, multiplier, scaler_rows)
+        finally:
+            if decays:
+                network.weight_decay = 0
         history.loss.append(loss)
         history.learning_rate.append(network.learning_rate)
-        if is_paced:
+        if is_free and pace != 1:
             network.learning_rate = None  # or it would read as the paced one
         if held_out is not None:
             loss = network._evaluate(held_out, False)[0]
@@ -65,6 +74,14 @@ class Run:
         self._watched.append(loss)
         self._bar.update(**{name: values[-1] for name, values in history._curves().items()})
         return loss
+
+    def _is_free(self) -> bool:
+        return not self._has_schedule and self.network._describe()["learning_rate"] is None
+
+    def _knows_rows_by_heart(self) -> bool:
+        """Until then a decay could keep it from learning at all."""
+        losses = self.history.loss
+        return self.decay > 0 and bool(losses) and abs(losses[-1]) < BY_HEART * abs(losses[0])
 
     def follow(self, losses: Iterable[float], patience: Patience | None = None) -> None:
         """Runs the epochs behind `losses`. With `patience`, it keeps the best one's whole state."""
@@ -79,16 +96,13 @@ class Run:
             self.has_stalled |= has_stalled
             return self.is_called_off or has_stalled
 
-        run_rounds(losses, patience or Patience(), keep, stops)
+        if not self.is_called_off:
+            run_rounds(losses, patience or Patience(), keep, stops)
 
     def go_back(self) -> None:
         if self._best:
             self.history.best_epoch, state = self._best
             self.network._restore(state)
-
-
-def _has_default_rate(network: ReadableNetwork) -> bool:
-    return network._describe()["learning_rate"] is None
 
 
 def _multipliers(schedule: Schedule | None, first: int, losses: list[float]) -> Iterator[float]:

@@ -16,7 +16,7 @@ class Patience:
         share: It also waits for this share of the rounds up to the last progress.
         gain: Progress is a fall by more than this share of the loss at the last progress.
         tolerance: Or, as in scikit-learn, it is to be at least this far below the lowest loss.
-        margin: The share by which a round must beat the best one to take its place.
+        margin: A round is neither progress nor the best unless it gains more than this.
     """
 
     rounds: float = math.inf
@@ -32,21 +32,19 @@ class Patience:
     def note(self, loss: float) -> bool:
         """Takes in a round's loss, and says whether that round is the best so far."""
         if self.tolerance is None:
-            has_progressed = _beats(loss, self._mark, self.gain)
+            has_progressed = loss < self._mark - self.margin
         else:
             has_progressed = loss <= self.lowest - self.tolerance
         self.seen += 1
-        self.waited, self._mark = (0, loss) if has_progressed else (self.waited + 1, self._mark)
-        if is_best := _beats(loss, self.lowest, self.margin):
+        self.waited += 1
+        if has_progressed:
+            self.waited, self._mark = 0, loss - self.gain * abs(loss)
+        if is_best := loss < self.lowest - self.margin:
             self.lowest = loss
         return is_best
 
     def has_run_out(self) -> bool:
         return self.waited >= max(self.rounds, self.share * (self.seen - self.waited))
-
-
-def _beats(loss: float, other: float, share: float) -> bool:
-    return other == math.inf or loss < other - share * abs(other)
 
 
 def run_rounds(
