@@ -12,7 +12,7 @@ from cmlp._network import Network, load
 from cmlp._settings.extensions import Activation, Layer, Loss, Optimizer
 from cmlp._settings.layers import AveragePool, Conv, LayerNorm, MaxPool
 from cmlp._settings.losses import Quantile
-from cmlp._settings.optimizers import SGD, Adam, AdamW
+from cmlp._settings.optimizers import SGD, Adam, AdamW, Kalman
 from cmlp._state.scaler import Scaler
 from cmlp._training.history import History
 from cmlp._training.schedules import CosineDecay, PlateauDecay, StepDecay
@@ -29,6 +29,7 @@ __all__ = [
     "CosineDecay",
     "DivergenceError",
     "History",
+    "Kalman",
     "Layer",
     "LayerNorm",
     "Loss",

@@ -44,7 +44,8 @@ class Network(ReadableNetwork):
         loss: `"squared_error"`, `"cross_entropy"`, `"absolute_error"`, `"huber"`, `"poisson"`,
             `"gamma"`, a `Quantile` or a `Loss`. By default cross-entropy for softmax and sigmoid,
             Poisson for exp, and otherwise squared error.
-        optimizer: `SGD(...)`, `Adam(...)`, `AdamW(...)` or an `Optimizer`. By default `SGD()`.
+        optimizer: `SGD(...)`, `Adam(...)`, `AdamW(...)`, `Kalman(...)` or an `Optimizer`. By
+            default `SGD()`.
         weight_decay: Adds this times each parameter to its gradient, except under `AdamW`.
         decay_biases: Whether the decay covers the biases too.
         dropout: The chance that a hidden unit is removed for a training sample; or a list, as

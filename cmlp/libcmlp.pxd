@@ -21,6 +21,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_BAD_OPTIMIZER, CMLP_BAD_RATE, CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY
         CMLP_BAD_DROPOUT, CMLP_BAD_CLIP, CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS
         CMLP_BAD_REPLAY, CMLP_BAD_LOSS_PARAMETERS
+        CMLP_BAD_KALMAN, CMLP_UNSUITED_KALMAN, CMLP_NEEDS_KALMAN, CMLP_NEGATIVE_WEIGHT
         CMLP_BAD_SCALE_WINDOW, CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE
         CMLP_UNLIKE_NETWORKS, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
         CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT, CMLP_X_NOT_FINITE
@@ -209,6 +210,8 @@ cdef extern from "cmlp.h" nogil:
     cmlp_status cmlp_backward(cmlp_network *, cmlp_workspace *, const cmlp_data *, void *)
     cmlp_status cmlp_train(
         cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t, void *, double *)
+    cmlp_status cmlp_train_delayed(
+        cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t, size_t, void *, double *)
     cmlp_status cmlp_fit_epoch(
         cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t, cmlp_bool, double *)
     cmlp_status cmlp_fit_scalers(cmlp_network *, cmlp_workspace *, const cmlp_data *)
@@ -226,6 +229,10 @@ cdef extern from "cmlp.h" nogil:
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, void *)
     cmlp_status cmlp_transform(
         const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, size_t, void *)
+    cmlp_status cmlp_predict_std(
+        const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, double *)
+    cmlp_status cmlp_predict_interval(
+        const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, double, double *, double *)
     cmlp_status cmlp_evaluate(
         const cmlp_network *, cmlp_workspace *, const cmlp_data *, double *, void *)
     cmlp_status cmlp_row_losses(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *)

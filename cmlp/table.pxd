@@ -108,5 +108,14 @@ cdef extern from "cmlp_python.h":
         cmlp_status (*backpropagate)(
             const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *
         ) noexcept nogil
+        cmlp_status (*train_delayed)(
+            cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t, size_t, void *, double *
+        ) noexcept nogil
+        cmlp_status (*predict_std)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, double *
+        ) noexcept nogil
+        cmlp_status (*predict_interval)(
+            const cmlp_network *, cmlp_workspace *, const cmlp_matrix *, double, double *, double *
+        ) noexcept nogil
 
     const cmlp_table *cmlp_import_table() except NULL

@@ -9,8 +9,9 @@
  * A call that takes a non-const network needs it to itself.
  *
  * Define CMLP_NO_THREADS, CMLP_NO_FILES, CMLP_NO_FLOAT64, CMLP_NO_MALLOC, CMLP_NO_IMAGES,
- * CMLP_NO_BATCHES or CMLP_NO_REPLAY to build without that feature, and CMLP_SCALAR to use no vector
- * instructions. CMLP_ONE_ISA builds only for those that the compiler's flags allow. */
+ * CMLP_NO_BATCHES, CMLP_NO_REPLAY or CMLP_NO_KALMAN to build without that feature, and CMLP_SCALAR
+ * to use no vector instructions. CMLP_ONE_ISA builds only for those that the compiler's flags
+ * allow. */
 #ifndef CMLP_H
 #define CMLP_H
 
@@ -48,11 +49,12 @@ typedef enum cmlp_status {
     CMLP_BAD_MOMENTUM, CMLP_BAD_ADAM, CMLP_BAD_DECAY, CMLP_BAD_DROPOUT, CMLP_BAD_CLIP,
     CMLP_BAD_INIT, CMLP_BAD_SCALE, CMLP_BAD_SCALE_TARGETS, CMLP_BAD_SCALE_WINDOW,
     CMLP_BAD_EXTENSION, CMLP_BAD_LAYER, CMLP_NEEDS_DENSE, CMLP_UNLIKE_NETWORKS, CMLP_BAD_REPLAY,
-    CMLP_BAD_LOSS_PARAMETERS,
+    CMLP_BAD_LOSS_PARAMETERS, CMLP_BAD_KALMAN, CMLP_UNSUITED_KALMAN, CMLP_NEEDS_KALMAN,
     /* data */
     CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE, CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT,
     CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE,
     CMLP_BAD_CLASS, CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT,
+    CMLP_NEGATIVE_WEIGHT,
     /* saved models */
     CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT, CMLP_MISSING_EXTENSION,
     CMLP_IO_ERROR, CMLP_BUFFER_TOO_SMALL
@@ -208,6 +210,8 @@ typedef struct cmlp_config {
     uint64_t replay_window; /* how many samples are kept for that; 0: 1,000 */
     const double *loss_parameters; /* "quantile" takes q: one for all outputs, or one for each */
     size_t loss_parameter_count;
+    double memory; /* "kalman": about how many samples count, or CMLP_AUTO to follow the errors */
+    size_t delay;  /* "kalman": how many samples late the answers come */
 } cmlp_config;
 
 /* float32, adaptive SGD, automatic scaling, seed 0, and nothing else turned on. */
@@ -398,6 +402,11 @@ CMLP_API cmlp_status cmlp_backward(cmlp_network *network, cmlp_workspace *worksp
  * row just before its update. */
 CMLP_API cmlp_status cmlp_train(cmlp_network *network, cmlp_workspace *workspace,
                                 const cmlp_data *data, size_t batch_size, void *out, double *loss);
+/* A backtest for answers that come late: the same, but each row's prediction is made while the
+ * `delay` rows before it are not yet learned. */
+CMLP_API cmlp_status cmlp_train_delayed(cmlp_network *network, cmlp_workspace *workspace,
+                                        const cmlp_data *data, size_t batch_size, size_t delay,
+                                        void *out, double *loss);
 /* One epoch: fills any empty scaler, then makes a pass over the rows, in a new order if `shuffle`.
  */
 CMLP_API cmlp_status cmlp_fit_epoch(cmlp_network *network, cmlp_workspace *workspace,
@@ -434,6 +443,14 @@ CMLP_API cmlp_status cmlp_predict_f64(const cmlp_network *network, cmlp_workspac
 /* The logarithms of a softmax or sigmoid output, even where those outputs would round to 0. */
 CMLP_API cmlp_status cmlp_predict_log_proba(const cmlp_network *network, cmlp_workspace *workspace,
                                             const cmlp_matrix *x, void *out);
+/* With "kalman": how unsure the weights leave each output's sum, as (rows, outputs) deviations. */
+CMLP_API cmlp_status cmlp_predict_std(const cmlp_network *network, cmlp_workspace *workspace,
+                                      const cmlp_matrix *x, double *out);
+/* With "kalman" and a linear output: bounds, each (rows, outputs), that hold about this share of
+ * the targets. They are infinite until it has met enough errors to tell. */
+CMLP_API cmlp_status cmlp_predict_interval(const cmlp_network *network, cmlp_workspace *workspace,
+                                           const cmlp_matrix *x, double coverage, double *low,
+                                           double *high);
 /* The activations after `depth` layers, (rows, units). Depth 0 gives dense x, scaled. */
 CMLP_API cmlp_status cmlp_transform(const cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_matrix *x, size_t depth, void *out);

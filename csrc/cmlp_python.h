@@ -78,6 +78,12 @@ typedef struct cmlp_table {
                               const float *, size_t, void *);
     cmlp_status (*row_losses)(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *);
     cmlp_status (*backpropagate)(const cmlp_network *, cmlp_workspace *, const cmlp_data *, void *);
+    cmlp_status (*train_delayed)(cmlp_network *, cmlp_workspace *, const cmlp_data *, size_t,
+                                 size_t, void *, double *);
+    cmlp_status (*predict_std)(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *,
+                               double *);
+    cmlp_status (*predict_interval)(const cmlp_network *, cmlp_workspace *, const cmlp_matrix *,
+                                    double, double *, double *);
 } cmlp_table;
 
 /* Imports cmlp and returns its table, or NULL with an exception set. The installed package must

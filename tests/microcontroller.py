@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import cmlp
 
 TESTS = Path(__file__).parent
-LEFT_OUT = ["THREADS", "FILES", "FLOAT64", "MALLOC", "IMAGES", "BATCHES", "REPLAY"]
+LEFT_OUT = ["THREADS", "FILES", "FLOAT64", "MALLOC", "IMAGES", "BATCHES", "REPLAY", "KALMAN"]
 FLAGS = [
     *("-Os", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"),
     *("-fno-math-errno", "-flto", "-flto-partition=one", "-Wl,--gc-sections", "--specs=nano.specs"),

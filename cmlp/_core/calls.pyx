@@ -13,7 +13,7 @@ from cmlp.libcmlp cimport *
 
 import numpy as np
 
-from cmlp._base.checks import batch_rows, flag
+from cmlp._base.checks import batch_rows, flag, integer, number
 from cmlp._base.frames import by_name, to_frame_order
 
 cnp.import_array()
@@ -86,7 +86,8 @@ cdef class Core(Model):
         if turn.released:
             PyEval_RestoreThread(turn.released)
 
-    cdef inline double train(self, x, y, weights, size_t batch_size, subset, out) except? -1:
+    cdef inline double train(self, x, y, weights, size_t batch_size, subset, out,
+                             size_t delay) except? -1:
         cdef views.Samples view
         cdef double loss
         cdef size_t rows
@@ -112,8 +113,8 @@ cdef class Core(Model):
                     config.dtype, owners,
                 )
             self.release_gil_for(turn, rows)
-            status = table.train(
-                self.network, turn.workspace, &view.data, batch_size, predictions, &loss
+            status = table.train_delayed(
+                self.network, turn.workspace, &view.data, batch_size, delay, predictions, &loss
             )
             self.regain_gil(turn)
             if status:
@@ -133,18 +134,22 @@ cdef class Core(Model):
         `x` is one sample (1-D, or a sparse `{index: value}`) or one mini-batch (2-D). `out`
         receives what `predict(x)` would have given just before.
         """
-        return self.train(x, y, sample_weight, <size_t>-1, None, out)
+        return self.train(x, y, sample_weight, <size_t>-1, None, out, 0)
 
-    def partial_fit(self, X, y, *, batch_size=1, sample_weight=None, rows=None, out=None):
-        """partial_fit($self, X, y, *, batch_size=1, sample_weight=None, rows=None, out=None)\n--\n
+    def partial_fit(self, X, y, *, batch_size=1, sample_weight=None, rows=None, out=None, delay=0):
+        """partial_fit($self, X, y, *, batch_size=1, sample_weight=None, rows=None, out=None, \
+delay=0)\n--\n
         Make one pass over the rows in order, and return the mean loss.
 
         The same as calling `step` on each batch, but looped in C. Given an array of row numbers
-        as `rows`, it learns from `X[rows]` and `y[rows]`, without copying them.
+        as `rows`, it learns from `X[rows]` and `y[rows]`, without copying them. To backtest
+        answers that come late, give a `delay`: row `t` of `out` is then predicted when only the
+        rows before `t - delay` have been learned.
         """
         cdef bint plain = type(batch_size) is int and 0 < batch_size < 2 ** 30
         cdef size_t batch = batch_size if plain else batch_rows(batch_size)
-        return self.train(X, y, sample_weight, batch, rows, out)
+        cdef size_t late = 0 if type(delay) is int and not delay else integer("delay", delay, 0)
+        return self.train(X, y, sample_weight, batch, rows, out, late)
 
     def backward(self, X, output_gradient, *, update=True):
         """backward($self, X, output_gradient, *, update=True)\n--\n
@@ -266,6 +271,57 @@ cdef class Core(Model):
         The logarithm of `predict`, for a softmax or sigmoid output. It does not underflow.
         """
         return self.infer(X, -1, -1, None, True)
+
+    cdef object doubt(self, x, double coverage):
+        """The deviations if `coverage` is 0, and else the intervals' two ends."""
+        cdef cmlp_matrix view
+        cdef bint is_sample
+        cdef tuple names = None
+        cdef double *low
+        cdef double *high
+        cdef cmlp_status status
+        cdef Turn turn
+        with self.take_turn(False) as turn:
+            config = table.get_config(self.network)
+            if may_have_names(x):
+                x, names = self.arrange(x)
+            _owner = views.view_inputs(x, config, &view, &is_sample)
+            outputs = width_at(config, config.layer_count)
+            lows = views.new_result(view.rows, outputs, is_sample, CMLP_FLOAT64)
+            highs = np.empty_like(lows)
+            low, high = <double *>cnp.PyArray_DATA(lows), <double *>cnp.PyArray_DATA(highs)
+            self.release_gil_for(turn, view.rows * (1 + outputs))
+            if coverage:
+                status = table.predict_interval(
+                    self.network, turn.workspace, &view, coverage, low, high
+                )
+            else:
+                status = table.predict_std(self.network, turn.workspace, &view, low)
+            self.regain_gil(turn)
+            if status:
+                self.fail_on_data(turn.workspace, status, view.rows, (x,), names)
+            dtype = "f4" if config.dtype == CMLP_FLOAT32 and not self.predicts_far() else "f8"
+            return (lows.astype(dtype), highs.astype(dtype)) if coverage else lows.astype(dtype)
+
+    def predict_std(self, X):
+        """predict_std($self, X)\n--\n
+        With `Kalman`: how unsure the weights leave each output's sum, shaped like `predict(X)`.
+
+        It is a standard deviation, of a logit under a sigmoid or softmax. It leaves out the noise,
+        so it shrinks where there has been data, as bandits and active learning need.
+        """
+        return self.doubt(X, 0)
+
+    def predict_interval(self, X, coverage=0.9):
+        """predict_interval($self, X, coverage=0.9)\n--\n
+        With `Kalman` and a linear output: `(low, high)`, each shaped like `predict(X)`.
+
+        They hold about this share of the targets, as judged by the errors of recent training. Until
+        there have been about `1 / (1 - coverage)` of those, they are infinite.
+        """
+        if not 0 < number("coverage", coverage) < 1:
+            raise ValueError(f"expected a coverage above 0 and below 1; got {coverage}")
+        return self.doubt(X, coverage)
 
     def _transform(self, X, size_t depth):
         return self.infer(X, depth, -1, None)

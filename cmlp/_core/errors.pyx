@@ -21,6 +21,7 @@ cdef dict CULPRITS = {
     CMLP_BAD_REPLAY: "replay replay_window", CMLP_BAD_LOSS_PARAMETERS: "loss_parameters sizes",
     CMLP_BAD_SCALE_TARGETS: "activations", CMLP_BAD_SCALE_WINDOW: "scale_window scale",
     CMLP_BAD_EXTENSION: "extensions dtype", CMLP_BAD_DTYPE: "dtype precision",
+    CMLP_BAD_KALMAN: "memory delay", CMLP_UNSUITED_KALMAN: "loss sizes weight_decay clip_norm",
 }
 
 
@@ -107,7 +108,7 @@ cdef int fail_on_data(cmlp_status status, str expected, const cmlp_config *confi
         got = f"a sum of {got}"
     elif status > CMLP_BAD_SPARSE:
         if status != CMLP_X_NOT_FINITE:
-            culprit = 2 if status == CMLP_WEIGHT_NOT_FINITE else 1
+            culprit = 2 if status in (CMLP_WEIGHT_NOT_FINITE, CMLP_NEGATIVE_WEIGHT) else 1
             names = names_of(given[culprit]) if culprit < len(given) else ()
         column = names[fault.column] if fault.column < <size_t>len(names) else fault.column
         got += f", column {column!r}"

@@ -485,5 +485,8 @@ table = cmlp_table(
     run_sparse=cmlp_run_sparse,
     row_losses=cmlp_row_losses,
     backpropagate=cmlp_backpropagate,
+    train_delayed=cmlp_train_delayed,
+    predict_std=cmlp_predict_std,
+    predict_interval=cmlp_predict_interval,
 )
 _function_table = PyCapsule_New(&table, CMLP_TABLE_NAME, NULL)

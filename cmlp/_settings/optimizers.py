@@ -83,3 +83,22 @@ class AdamW(Adam):
     """
 
     kind = "adamw"
+
+
+@dataclass(frozen=True)
+class Kalman(BuiltInOptimizer):
+    """A Kalman filter for each layer. On a stream it needs fewer samples than SGD, and it knows how
+    sure it is: see `Network.predict_std` and `Network.predict_interval`.
+
+    It needs no rate, though `Network.learning_rate`, which starts at 1, multiplies its steps. It
+    learns a mini-batch a row at a time.
+
+    Attributes:
+        memory: About how many samples count. `None` follows the errors, and `math.inf` never
+            forgets.
+        delay: How many samples late the answers come, which its intervals allow for.
+    """
+
+    kind = "kalman"
+    memory: float | None = None
+    delay: int = 0

@@ -84,9 +84,17 @@ cmlp_status cmlp_train(cmlp_network *net, cmlp_workspace *workspace, const cmlp_
     return train(net, workspace, data, &call, loss);
 }
 
+cmlp_status cmlp_train_delayed(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
+                               size_t batch_size, size_t delay, void *out, double *loss) {
+    request call = {
+        .targets = TARGETS, .batch_size = batch_size, .delay = out ? delay : 0, .out = out};
+    return train(net, workspace, data, &call, loss);
+}
+
 cmlp_status cmlp_backward(cmlp_network *net, cmlp_workspace *workspace, const cmlp_data *data,
                           void *out) {
     if (data && data->x.starts && out) return CMLP_BAD_ARGUMENT;
+    if (net && steps_alone(&net->optimizer)) return CMLP_UNSUITED_KALMAN;
     request call = {.targets = OUTPUT_GRADIENTS, .batch_size = SIZE_MAX, .input_gradients = out};
     return train(net, workspace, data, &call, NULL);
 }
@@ -246,6 +254,24 @@ cmlp_status cmlp_predict_f64(const cmlp_network *net, cmlp_workspace *workspace,
         memcpy(out + i, &value, sizeof value);
     }
     return CMLP_OK;
+}
+
+cmlp_status cmlp_predict_std(const cmlp_network *net, cmlp_workspace *workspace,
+                             const cmlp_matrix *x, double *out) {
+    if (!net || !x) return CMLP_BAD_ARGUMENT;
+    if (!steps_alone(&net->optimizer)) return CMLP_NEEDS_KALMAN;
+    return infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->uncertainty,
+                 &(request){.out = out});
+}
+
+cmlp_status cmlp_predict_interval(const cmlp_network *net, cmlp_workspace *workspace,
+                                  const cmlp_matrix *x, double coverage, double *low,
+                                  double *high) {
+    if (!net || !x || (x->rows && !high) || !(coverage > 0 && coverage < 1))
+        return CMLP_BAD_ARGUMENT;
+    if (!steps_alone(&net->optimizer) || !(net->last->traits & IDENTITY)) return CMLP_NEEDS_KALMAN;
+    return infer(net, workspace, &(cmlp_data){.x = *x}, net->engine->uncertainty,
+                 &(request){.out = low, .highs = high, .coverage = coverage});
 }
 
 static cmlp_status run(const cmlp_network *net, cmlp_workspace *workspace, const void *x, void *y,

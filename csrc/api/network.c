@@ -74,6 +74,7 @@ cmlp_status cmlp_set_weight_decay(cmlp_network *net, double decay) {
     network_optimizer *o = &net->optimizer;
     if (!is_tuning(decay)) return CMLP_BAD_DECAY;
     if (decay == net->config.weight_decay) return CMLP_OK;
+    if (steps_alone(o)) return CMLP_UNSUITED_KALMAN;
     FOR_EACH_LAYER(layer, net)
     if (layer->parameters.units &&
         !can_decay(o, net->engine->matrices->largest_weight(&layer->parameters), decay))

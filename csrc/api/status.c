@@ -37,6 +37,13 @@ static const char *const messages[] = {
     [CMLP_BAD_RATE] = "expected a learning rate, or a multiplier of it, from 0 to 1e6",
     [CMLP_BAD_MOMENTUM] = "expected a momentum from 0 to 0.999999, and above 0 for nesterov",
     [CMLP_BAD_ADAM] = "expected beta1 and beta2 from 0 to 0.999999, and epsilon from 1e-18 to 1e6",
+    [CMLP_BAD_KALMAN] = "expected a memory of at least 1, and a delay of at most 1e6",
+    [CMLP_UNSUITED_KALMAN] = "Kalman needs the curvature of a built-in loss, so it takes no loss "
+                             "or gradient of your own; "
+                             "it keeps covariances for dense layers only; and its prior and its "
+                             "step's own bound stand in "
+                             "for weight_decay and clip_norm",
+    [CMLP_NEEDS_KALMAN] = "expected the Kalman optimizer and, for an interval, a linear output",
     [CMLP_BAD_DECAY] = "expected a weight_decay from 0 to 1e6, too small to overflow on any weight",
     [CMLP_BAD_DROPOUT] = "expected a dropout of at least 0 and below 1, on hidden layers only",
     [CMLP_BAD_CLIP] = "expected a positive, finite clip_norm",
@@ -77,6 +84,7 @@ static const char *const messages[] = {
     [CMLP_BAD_PROBABILITY] = "expected cross-entropy targets in [0, 1]: turn -1/+1 labels into 0/1",
     [CMLP_BAD_DISTRIBUTION] = "expected each row of softmax targets to sum to 1: for several "
                               "labels at once, use a sigmoid output",
+    [CMLP_NEGATIVE_WEIGHT] = "expected no negative sample_weight under Kalman",
     [CMLP_NEGATIVE_COUNT] = "expected Poisson and gamma targets of at least 0",
 
     [CMLP_NOT_A_MODEL] = "not a cmlp model",

@@ -18,6 +18,12 @@
 #define HAS_BATCHES true
 #endif
 
+#ifdef CMLP_NO_KALMAN
+#define HAS_KALMAN false
+#else
+#define HAS_KALMAN true
+#endif
+
 #define TRY(call)                               \
     do {                                        \
         cmlp_status failure = (call);           \

@@ -127,6 +127,16 @@ INLINE cmlp_status check_classes(const cmlp_network *net, const request *call, s
     return CMLP_OK;
 }
 
+OUTLINE cmlp_status check_weight_signs(const request *call, size_t first, size_t count) {
+    const cmlp_matrix *weights = &call->data->weights;
+    for (size_t row = first; row < first + count; row++)
+        for (size_t i = 0; i < weights->columns; i++)
+            if (dense_element(weights, row, i) < 0)
+                return fail(call->workspace, CMLP_NEGATIVE_WEIGHT, row, i,
+                            dense_element(weights, row, i));
+    return CMLP_OK;
+}
+
 INLINE cmlp_status check_targets(const cmlp_network *net, const request *call, size_t first,
                                  size_t count) {
     const cmlp_data *data = call->data;
@@ -134,6 +144,8 @@ INLINE cmlp_status check_targets(const cmlp_network *net, const request *call, s
     if (data->weights.values)
         TRY(check_finite(call->workspace, &data->weights, first, count, s->weight.at, false,
                          CMLP_WEIGHT_NOT_FINITE));
+    if (data->weights.values && steps_alone(&net->optimizer))
+        TRY(check_weight_signs(call, first, count));
     if (has_class_indices(net, data)) return check_classes(net, call, first, count);
     TRY(check_finite(call->workspace, &data->y, first, count, s->target.at, false,
                      CMLP_Y_NOT_FINITE));

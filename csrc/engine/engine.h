@@ -17,6 +17,7 @@ const cmlp_engine ENGINE = {
     .transform = transform_rows,
     .evaluate = evaluate_rows,
     .input_gradient = find_input_gradients,
+    .uncertainty = HAS_KALMAN ? find_uncertainty : NULL,
     .train = train_on_rows,
     .fit_scalers = fit_scalers_to_rows,
     .poll = poll_caller,

@@ -80,7 +80,8 @@ INLINE real read_targets(const pass *p, size_t r) {
     if (weight && weights->columns > 1) read_row(weight, weights, row);
     const bool suspect = knows_usual_size(scaler) && p->purpose == TRAINING &&
                          p->targets == TARGETS && any_above(peaks_of(y, padded(n)), FARTHEST_SCORE);
-    return p->s->damping[r] * (suspect ? damp_outlying_target(p, y, weight, n) : 1);
+    if (RARELY(suspect)) p->s->damping[r] *= damp_outlying_target(p, y, weight, n);
+    return p->s->damping[r];
 }
 
 /* Automatic scaling is invisible, so a loss must come out in the user's units. */

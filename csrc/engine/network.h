@@ -67,7 +67,20 @@ typedef struct {
     size_t batch_size, depth, output;
     void *out, *row_losses, *input_gradients;
     double loss;
+    size_t delay;            /* the rows by which `out` runs ahead of training */
+    double coverage, *highs; /* of intervals, whose lows are `out` */
 } request;
+
+/* The positions that are predicted before the batch [first, first + rows) is learned. */
+typedef struct {
+    size_t first, end;
+} row_span;
+
+static inline row_span rows_to_predict(const request *call, size_t first, size_t rows) {
+    const size_t all = call->data->subset ? call->data->subset_size : call->data->x.rows,
+                 delay = smaller(call->delay, all);
+    return (row_span){first ? smaller(first + delay, all) : 0, smaller(first + rows + delay, all)};
+}
 
 /* All the arithmetic, compiled for one instruction set and precision. */
 struct cmlp_engine {
@@ -85,6 +98,7 @@ struct cmlp_engine {
     cmlp_status (*transform)(const cmlp_network *, request *);
     cmlp_status (*evaluate)(const cmlp_network *, request *);
     cmlp_status (*input_gradient)(const cmlp_network *, request *);
+    cmlp_status (*uncertainty)(const cmlp_network *, request *);
     cmlp_status (*train)(cmlp_network *, request *);
     cmlp_status (*fit_scalers)(cmlp_network *, request *);
     cmlp_status (*poll)(cmlp_workspace *, size_t rows, size_t cost); /* asks whether to stop */

@@ -300,6 +300,19 @@ static cmlp_status learn_batches(cmlp_network *net, request *call, size_t rows) 
     return CMLP_OK;
 }
 
+static cmlp_status predict_ahead(const cmlp_network *net, const request *call, size_t position) {
+    const row_span span = rows_to_predict(call, position, 1);
+    for (size_t at = span.first; at < span.end; at++) {
+        const cmlp_data row = {.x = row_of_data(call->data, row_at(call->data, at)).x,
+                               .checked = true};
+        request one = {call->workspace, &row, .rows = 1, .depth = net->depth,
+                       .out = (char *)call->out + at * net->last->outputs * net->reals.bytes};
+        const cmlp_status status = net->engine->transform(net, &one);
+        if (status) return call->workspace->fault.row = row_at(call->data, at), status;
+    }
+    return CMLP_OK;
+}
+
 cmlp_status cmlp_train_with_replay(cmlp_network *net, request *call) {
     const size_t batch = call->batch_size, rows = call->rows,
                  batched = batch == 1 ? 0 : rows - (rows % batch == 1),
@@ -312,10 +325,11 @@ cmlp_status cmlp_train_with_replay(cmlp_network *net, request *call) {
         if (position) TRY(net->engine->poll(workspace, 1 + net->config.replay, 3 * net->work));
         cmlp_data row = row_of_data(call->data, row_at(call->data, position));
         row.checked |= has_many;
-        request one = {
-            workspace,       &row,
-            TARGETS,         .rows = 1,
-            .batch_size = 1, .out = call->out ? (char *)call->out + position * out_bytes : NULL};
+        request one = {workspace, &row, TARGETS, .rows = 1, .batch_size = 1};
+        if (call->delay)
+            TRY(predict_ahead(net, call, position));
+        else if (call->out)
+            one.out = (char *)call->out + position * out_bytes;
         const cmlp_status status = learn_row(net, &one);
         if (status) return workspace->fault.row = row_at(call->data, position), status;
         call->loss += one.loss;

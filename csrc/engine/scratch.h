@@ -45,8 +45,11 @@ static layer_scratch carve_layer(carver *from, const cmlp_network *net, const ne
     s.arrays.a = layer->custom_activation || layer == net->last ? s.arrays.delta : s.z;
     s.arrays.kept = carve_rows(from, p.rows, layer->kept);
     s.arrays.matrix = carve_matrix_work(from, m, p);
-    if (kind_of_optimizer(&net->optimizer)->shape_sample) {
-        s.scales.by_input = carve_reals(from, padded(matrix_inputs_in_use(m, p)));
+    const bool is_alone = steps_alone(&net->optimizer);
+    if (kind_of_optimizer(&net->optimizer)->shape_sample || is_alone) {
+        const size_t spread_out = is_alone ? smaller(input_room(m), WIDEST_PAIRED) : 0;
+        s.scales.by_input =
+            carve_reals(from, padded(larger(matrix_inputs_in_use(m, p), spread_out)));
         s.scales.by_unit = carve_reals(from, padded(unit_room(m)));
     }
     return s;
@@ -89,7 +92,8 @@ static void lay_out(carver *from, const cmlp_network *net, scratch_plan p) {
     s.damping = carve_reals(from, p.rows);
     s.target = carve_layer_rows(from, net, p.rows, net->last->output_room);
     s.weight = carve_layer_rows(from, net, p.rows, net->last->output_room);
-    s.spare = carve_layer_rows(from, net, net->custom_loss ? p.rows : 0, net->last->output_room);
+    const size_t spare_rows = steps_alone(&net->optimizer) ? 2 : net->custom_loss ? p.rows : 0;
+    s.spare = carve_layer_rows(from, net, spare_rows, net->last->output_room);
 
     const size_t inputs = larger(net->config.inputs, input_room(&net->layers->parameters));
     row_block x = carve_layer_rows(from, net, p.parts & DENSE_INPUT ? p.rows : 0, inputs),

@@ -128,10 +128,15 @@ OUTLINE cmlp_status learn_any_sample(stepper *t, size_t position) {
     return learn_sample(t, position, false);
 }
 
-OUTLINE cmlp_status learn_batch(stepper *t, size_t first, size_t rows) {
+/* Finds all its deltas, and whether they are safe. */
+OUTLINE cmlp_status score_batch(stepper *t, size_t first, size_t rows) {
     square_sums squares = {0};
     expose_parameters(t->net, t->run.chunk.s, false);
     TRY(run_batch(&t->run, first, rows, &squares));
-    if (!is_safe(t, squares, (double)rows)) return CMLP_DIVERGED;
+    return is_safe(t, squares, (double)rows) ? CMLP_OK : CMLP_DIVERGED;
+}
+
+OUTLINE cmlp_status learn_batch(stepper *t, size_t first, size_t rows) {
+    TRY(score_batch(t, first, rows));
     return update_weights(t, rows, kind_of_optimizer(&t->net->optimizer), false, false);
 }

@@ -2,9 +2,9 @@
  * the scalers on either side. */
 #pragma once
 
+#include "alone.h"
 #include "coming.h"
 #include "infer.h"
-#include "step.h"
 
 typedef struct {
     cmlp_network *net;
@@ -24,12 +24,13 @@ INLINE matrix_work *first_work(const trainer *t) {
 }
 
 /* What predict would give now: without dropout, and before the scalers see these rows. */
-static cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
+static cmlp_status predict_apart(trainer *t, row_span span) {
     pass p = start_pass(t->net, t->call, PREDICTING);
+    const size_t rows = t->step.run.chunk_rows > 1 ? span.end - span.first : 1;
     if (rows > 1) expose_parameters(t->net, p.s, false);
     assign_workers(t->net, p.s, t->step.run.workers, rows);
-    for (p.position = first; p.position < first + rows; p.position += p.rows) {
-        p.rows = smaller(t->step.run.chunk_rows, first + rows - p.position);
+    for (p.position = span.first; p.position < span.end; p.position += p.rows) {
+        p.rows = smaller(t->step.run.chunk_rows, span.end - p.position);
         (!HAS_BATCHES || rows == 1 ? infer_sample : infer_block)(&p, t->net->depth, t->call->out);
         if (collect_flaws(p.s)) return CMLP_DIVERGED;
         TRY(poll_caller(t->call->workspace, p.rows, t->net->work));
@@ -40,6 +41,7 @@ static cmlp_status predict_apart(trainer *t, size_t first, size_t rows) {
 /* Whether a batch of this size needs its whole gradient at once. */
 INLINE bool stores_all_gradients(const cmlp_network *net, size_t rows, size_t chunk) {
     const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
+    if (steps_alone(&net->optimizer)) return false;
     return kind->step_all || rows > chunk ||
            (rows > 1 && (net->config.clip_norm > 0 || kind->shape_stored));
 }
@@ -59,10 +61,11 @@ OUTLINE cmlp_status prepare_step(trainer *t, size_t first, size_t rows, unsigned
     cmlp_network *net = t->net;
     t->step.run.stores_all = stores_all_gradients(net, rows, t->step.run.chunk_rows);
     const bool learns_first = any_learns_before_step(t);
-    const bool predicts_apart = t->call->out && (net->has_dropout || learns_first);
+    const bool predicts_apart =
+        t->call->out && (net->has_dropout || learns_first || t->call->delay);
     t->prepares = learns_first || t->always_prepares;
     t->step.run.predictions = predicts_apart ? NULL : t->call->out;
-    if (predicts_apart) TRY(predict_apart(t, first, rows));
+    if (predicts_apart) TRY(predict_apart(t, rows_to_predict(t->call, first, rows)));
     for (size_t i = 0; i < t->learner_count; i++) {
         if (!learns_before_step(t->learners[i])) continue;
         TRY(take_in(net, t->call, t->learners[i], first, rows));
@@ -110,6 +113,7 @@ INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
 /* Scalar code is built for size, and keeps one copy of a sample's step. */
 INLINE cmlp_status learn(stepper *t, size_t first, size_t rows) {
     if (!RARELY(LANES == 1 || rows > 1 || !t->is_usual)) return learn_sample(t, first, true);
+    if (steps_alone(&t->net->optimizer)) return learn_alone(t, first, rows);
     return HAS_BATCHES && rows > 1 ? learn_batch(t, first, rows) : learn_any_sample(t, first);
 }
 
@@ -132,6 +136,10 @@ INLINE void enlist_learner(trainer *t, column_scaler *scaler) {
     t->observes_slices |= observes_slices(scaler, t->net->config.steady) && !t->call->in_epoch;
 }
 
+INLINE bool stores_sparse_gradient(const cmlp_network *net) {
+    return !net->optimizer.sgd && !steps_alone(&net->optimizer);
+}
+
 INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
     cmlp_network *net = t->net;
     const request *call = t->call;
@@ -140,7 +148,7 @@ INLINE cmlp_status reserve_for_training(trainer *t, size_t rows) {
         (t->looks_ahead ? FORESIGHT : 0) | (any_learns_before_step(t) ? SCALER_BACKUP : 0) |
         (t->step.run.stores_all ? ALL_GRADIENTS : 0) |
         (net->optimizer.extension ? FLAT_COPIES : 0) |
-        (rows > 1 || !net->optimizer.sgd ? SPARSE_GRADIENT : 0) |
+        (rows > 1 || stores_sparse_gradient(net) ? SPARSE_GRADIENT : 0) |
         (call->input_gradients ? INPUT_GRADIENT : 0) |
         (reads_copies && needs_copies(net, call, call->input_gradients) ? CURRENT_COPIES : 0);
     TRY(reserve_for(net, call,
@@ -161,8 +169,8 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     enlist_learner(t, &net->input_scaler);
     enlist_learner(t, &net->target_scaler);
     t->looks_ahead = can_look_ahead(net, call);
-    t->always_prepares =
-        (call->out && net->has_dropout) || t->looks_ahead || rows > 1 || !net->is_all_dense;
+    t->always_prepares = (call->out && net->has_dropout) || call->delay || t->looks_ahead ||
+                         rows > 1 || !net->is_all_dense;
     t->prepares = t->always_prepares || any_learns_before_step(t);
 
     run->workspace = call->workspace, run->team = NULL;
@@ -177,7 +185,8 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
                          (sparse && !net->optimizer.sgd) || net->optimizer.rate.overshoots;
     t->step.has_extra_risks = t->step.has_extras || (call->out && net->target_scaler.kind);
     t->step.is_usual = !t->step.has_extras && !sparse && !net->frozen && !net->has_extension &&
-                       !net->has_dropout && net->config.clip_norm == 0;
+                       !net->has_dropout && net->config.clip_norm == 0 &&
+                       !steps_alone(&net->optimizer);
     t->step.sweeps = !t->step.has_extra_risks && gains_by_sweeping(net);
     TRY(reserve_for_training(t, rows));
     run->chunk = start_pass(net, call, TRAINING);
@@ -195,7 +204,7 @@ static cmlp_status reserve_for_usage(const cmlp_network *net, cmlp_workspace *wo
         (dense && matrix_gains_by_foresight(first, SIZE_MAX) ? 0 : FORESIGHT) |
         (many ? 0 : INPUT_GRADIENT | CURRENT_COPIES) |
         (many || stores_all_gradients(net, 1, 1) ? 0 : ALL_GRADIENTS) |
-        (usage->nonzeros && (many || !net->optimizer.sgd) ? 0 : SPARSE_GRADIENT) |
+        (usage->nonzeros && (many || stores_sparse_gradient(net)) ? 0 : SPARSE_GRADIENT) |
         (net->optimizer.extension ? 0 : FLAT_COPIES);
     const size_t rows =
         many ? larger(2, smaller(usage->rows, chunk_rows(net, usage->nonzeros))) : 1;

@@ -8,13 +8,17 @@ static const affine identity = {0, 1};
 
 void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from,
                         affine to) {
-    cmlp_scale_inputs(&net->first_weighted->parameters, channel, channels, from.factor / to.factor,
-                      (to.shift - from.shift) * from.factor);
+    network_optimizer *o = &net->optimizer;
+    const double ratio = from.factor / to.factor, offset = (to.shift - from.shift) * from.factor;
+    cmlp_scale_inputs(&net->first_weighted->parameters, channel, channels, ratio, offset);
+    if (o->info->rescale_input) o->info->rescale_input(o, channel, ratio, offset);
 }
 
 void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to) {
-    cmlp_scale_unit(&net->last->parameters, output, to.factor / from.factor,
-                    (from.shift - to.shift) * to.factor);
+    network_optimizer *o = &net->optimizer;
+    const double ratio = to.factor / from.factor, offset = (from.shift - to.shift) * to.factor;
+    cmlp_scale_unit(&net->last->parameters, output, ratio, offset);
+    if (o->info->rescale_output) o->info->rescale_output(o, output, ratio, offset);
 }
 
 static bool is_hidden(const column_scaler *scaler) {

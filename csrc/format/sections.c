@@ -15,7 +15,8 @@ void cmlp_move_setting(stream *s, const setting *each, void *owner) {
         const char **name = name_setting(each, owner);
         move_name(s, name, !is_reading(s) && could_be_mistaken(s->host, *name));
     } else if (each->type == NUMBER_SETTING) {
-        const double value = move_double(s, number_setting(each, owner), FINITE);
+        const double value = move_double(s, number_setting(each, owner),
+                                         (bounds){-DBL_MAX, greater(each->range.high, DBL_MAX)});
         if (is_reading(s)) *number_setting(each, owner) = value;
     } else {
         const uint64_t high = each->range.high < 0x1p64 ? (uint64_t)each->range.high : UINT64_MAX,
@@ -46,6 +47,7 @@ static cmlp_config move_changeable(stream *s, cmlp_network *net, setting_place p
     cmlp_config config = net->config;
     move_listed(s, cmlp_network_settings, place, &config);
     s->malformed |= cmlp_check_settings(cmlp_network_settings, &config) ||
+                    (steps_alone(&net->optimizer) && config.weight_decay != 0) ||
                     (!config.adaptive && config.learning_rate == CMLP_AUTOMATIC_RATE);
     if (s->mode == LOADING) net->config = config;
     return config;

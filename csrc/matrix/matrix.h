@@ -17,6 +17,7 @@ BEGIN_MATRIX
 #include "access.h"
 #include "foresight.h"
 #include "gradient.h"
+#include "slots.h"
 
 /* Whether a batch can read the parameters as they are stored. */
 INLINE bool matrix_is_settled(const matrix *m) { return !m->clock; }

@@ -87,6 +87,14 @@ static inline size_t weight_index(const matrix *m, size_t input, size_t unit) {
     return m->by_unit ? unit * m->stride + input : input * m->stride + unit;
 }
 
+/* The same matrix, with the numbers that lie so many slots on in place of its parameters. */
+static inline matrix slot_of(const matrix *m, ptrdiff_t slot) {
+    const ptrdiff_t bytes = slot * (ptrdiff_t)(m->slot_size * m->kernels->reals.bytes);
+    matrix view = *m;
+    view.biases = (char *)m->biases + bytes, view.weights = (char *)m->weights + bytes;
+    return view;
+}
+
 /* Of a new matrix. Row 0 is the biases, and row 1 + i the weights from input i. */
 static inline void set_initial(const matrix *m, size_t row, size_t unit, double value) {
     set_element(row ? m->weights : m->biases, m->kernels->reals.dtype,

@@ -37,6 +37,25 @@ typedef struct {
     real *flat; /* for step_all: room for the parameters, their slots and their gradient */
 } weight_update;
 
+/* One sample, for an optimizer that steps alone. The rows are padded, and in scaled units. */
+typedef struct seen_sample {
+    input_vector inputs;                  /* sparse only if there are more than WIDEST_PAIRED */
+    const real *sums, *outputs, *targets; /* the last unless the output is a softmax */
+    const real *weights;                  /* for each output, or NULL */
+    real damping;                         /* what an outlier's deltas were multiplied by */
+    int loss;
+    const double *parameters; /* the loss's */
+    /* Takes it forward again, as far as the last layer's deltas, by the weights as they now stand.
+     */
+    void (*score_again)(const struct seen_sample *);
+    const void *pass;
+} seen_sample;
+
+INLINE input_vector inputs_of(const network_layer *layers, const layer_scratch *scratch, size_t l,
+                              const input_vector *first) {
+    return l ? (input_vector){scratch[l].arrays.x.at, NULL, layers[l].inputs, 1} : *first;
+}
+
 /* Leave out what is not needed. `l` is a layer's number. */
 typedef struct {
     optimizer_info info;
@@ -56,6 +75,15 @@ typedef struct {
 
     /* In place of all those: a step from the stored gradients, or false and no change. */
     bool (*step_all)(const weight_update *);
+
+    /* Or, if it `steps_alone`, the same from one sample's deltas. */
+    bool (*step_alone)(const weight_update *, const seen_sample *);
+    /* It then knows the variance of a unit's sum. The last layer's is in units of an output's
+     * noise. */
+    real (*doubt)(const network_optimizer *, size_t l, layer_scratch *, const input_vector *);
+    double (*noise)(const network_optimizer *, size_t output);
+    /* And half the width of an interval, given the last layer's doubt. */
+    double (*margin)(const network_optimizer *, size_t output, double coverage, double doubt);
 } optimizer_kind;
 
 INLINE const optimizer_kind *kind_of_optimizer(const network_optimizer *o) {

@@ -45,10 +45,15 @@ void cmlp_derive_rate(network_optimizer *o) {
 
 /* ---- State ---- */
 
+static size_t lanes_of(const network_optimizer *o) {
+    return o->layers->parameters.kernels->reals.lanes;
+}
+
 static size_t part_length(const network_optimizer *o, size_t layer, const state_part *part,
                           size_t inputs, size_t units) {
+    const size_t side = pair_stride(inputs, lanes_of(o));
     const size_t outputs = layer + 1 == o->config->layer_count ? units : 0;
-    return part->each * (size_t[]){units > 0, inputs, units, outputs}[part->extent];
+    return part->each * (size_t[]){units > 0, inputs, units, outputs, side * side}[part->extent];
 }
 
 static size_t present_length(const network_optimizer *o, size_t layer, const state_part *part) {
@@ -62,9 +67,21 @@ static size_t number_bytes(const network_optimizer *o, const state_part *part) {
 
 static size_t part_bytes(const network_optimizer *o, size_t layer, const state_part *part,
                          const layer_state *state) {
-    const size_t length = part_length(o, layer, part, state->input_room, state->unit_room),
-                 lanes = o->layers->parameters.kernels->reals.lanes;
-    return round_up(round_up(length, lanes) * number_bytes(o, part), sizeof(double));
+    const size_t length = part_length(o, layer, part, state->input_room, state->unit_room);
+    return round_up(round_up(length, lanes_of(o)) * number_bytes(o, part), sizeof(double));
+}
+
+/* A part's numbers lie in one row or, if they are for pairs, in several. */
+typedef struct {
+    size_t count, length, stride; /* the last in bytes */
+} part_rows;
+
+static part_rows rows_of_part(const network_optimizer *o, size_t layer, const state_part *part,
+                              const layer_state *state) {
+    const size_t inputs = o->layers[layer].parameters.inputs;
+    if (part->extent != PER_INPUT_PAIR) return (part_rows){1, present_length(o, layer, part), 0};
+    return (part_rows){inputs <= WIDEST_PAIRED ? inputs : 0, inputs,
+                       pair_stride(state->input_room, lanes_of(o)) * number_bytes(o, part)};
 }
 
 static void start_parts(const network_optimizer *o, size_t layer, layer_state *state) {
@@ -88,7 +105,11 @@ cmlp_status cmlp_make_room_for_state(network_optimizer *o, size_t layer, size_t 
     FOR_EACH_PART(part, o->info->state) {
         const ptrdiff_t k = part - o->info->state;
         roomy.parts[k] = memory;
-        if (*old->parts) memcpy(memory, old->parts[k], part_bytes(o, layer, part, old));
+        const part_rows from = rows_of_part(o, layer, part, old),
+                        to = rows_of_part(o, layer, part, &roomy);
+        for (size_t r = 0; *old->parts && r < from.count; r++)
+            memcpy(memory + r * to.stride, (char *)old->parts[k] + r * from.stride,
+                   from.length * number_bytes(o, part));
         memory += part_bytes(o, layer, part, &roomy);
     }
     if (!*old->parts) start_parts(o, layer, &roomy);
@@ -139,7 +160,8 @@ void cmlp_move_slots(stream *s, network_optimizer *o, size_t layer) {
 }
 
 void cmlp_move_state_part(stream *s, network_optimizer *o, size_t layer, const state_part *part) {
-    if (present_length(o, layer, part))
-        cmlp_move_reals(s, o->states[layer].parts[part - o->info->state],
-                        present_length(o, layer, part), number_bytes(o, part), part->range);
+    const part_rows rows = rows_of_part(o, layer, part, &o->states[layer]);
+    for (size_t r = 0; rows.length && r < rows.count; r++)
+        cmlp_move_reals(s, (char *)o->states[layer].parts[part - o->info->state] + r * rows.stride,
+                        rows.length, number_bytes(o, part), part->range);
 }

@@ -6,6 +6,7 @@
 #include "../layers/network_layer.h"
 
 #define MOST_STATE_PARTS 8
+#define WIDEST_PAIRED 128 /* inputs */
 
 /* An array of numbers that an optimizer keeps for each layer that has parameters. It is allocated,
  * grown, reset and saved by this description, and is padded with zeros. */
@@ -13,8 +14,13 @@ typedef enum {
     PER_LAYER,
     PER_INPUT,
     PER_UNIT,
-    PER_OUTPUT /* the last layer's units */
+    PER_OUTPUT,    /* the last layer's units */
+    PER_INPUT_PAIR /* a row of pair_stride for each input, unless there are over WIDEST_PAIRED */
 } state_extent;
+
+static inline size_t pair_stride(size_t input_room, size_t lanes) {
+    return round_up(smaller(input_room, WIDEST_PAIRED), lanes);
+}
 
 typedef struct {
     const char *name;
@@ -74,6 +80,8 @@ struct optimizer_info {
     bool suits_scaling; /* its steps do not depend on the data's units, so scaling may be automatic
                          */
     bool steps_by_sgd;  /* it has no `rules`: the matrices take the lag_table's, and may lag */
+    bool steps_alone;   /* by its own `step_alone`, a row at a time, with no decay or clipping. It
+                           needs dense layers, a built-in loss, and weights that are not negative */
 
     /* Once, when the network is made. It may settle its settings, or refuse the network's. */
     cmlp_status (*adopt)(network_optimizer *);
@@ -87,10 +95,17 @@ struct optimizer_info {
     void (*take_over)(network_optimizer *, size_t layer, uint64_t updates);
     /* Shortens its steps for a while; see cmlp_calm_optimizer. */
     void (*calm)(network_optimizer *, size_t layer);
+    /* After a change of scale was undone in the weights, as by cmlp_scale_inputs or _unit. */
+    void (*rescale_input)(network_optimizer *, size_t input, double ratio, double offset);
+    void (*rescale_output)(network_optimizer *, size_t output, double ratio, double offset);
     error_signs (*signs)(const network_optimizer *);
 };
 
 typedef const optimizer_info *optimizer_lister(size_t index); /* a user's is the last */
+
+static inline bool steps_alone(const network_optimizer *o) {
+    return HAS_KALMAN && o->info->steps_alone;
+}
 
 /* Whether decay keeps within the largest step on a weight of this size. */
 static inline bool can_decay(const network_optimizer *o, double weight, double decay) {

@@ -5,10 +5,17 @@
 #include "adaptive.h"
 #include "extension.h"
 #include "sgd.h"
+#ifndef CMLP_NO_KALMAN
+#include "kalman.h"
+#endif
 
 /* A user's, which has no name here, comes last. */
 static const optimizer_kind *const optimizer_kinds[] = {
-    &plain_sgd, &adaptive_sgd, &adam_optimizer, &adamw_optimizer, &extension_optimizer,
+    &plain_sgd,           &adaptive_sgd, &adam_optimizer, &adamw_optimizer,
+#ifndef CMLP_NO_KALMAN
+    &kalman_optimizer,
+#endif
+    &extension_optimizer,
 };
 
 /* The default, whose step from one sample the engine compiles as one piece. */

@@ -119,6 +119,9 @@ static cmlp_status adopt_optimizer(cmlp_network *net) {
     TRY(cmlp_check_settings(cmlp_optimizer_settings(c->optimizer), c));
     TRY(cmlp_adopt_optimizer(o, net->engine->optimizers,
                              FIND_EXTENSION(&c->host, c->optimizer, optimizer)));
+    const bool is_plain =
+        net->is_all_dense && !net->custom_loss && !c->weight_decay && !c->clip_norm;
+    if (steps_alone(o) && !is_plain) return CMLP_UNSUITED_KALMAN;
     return o->extension ? use_extension(net, o->extension, &c->optimizer) : CMLP_OK;
 }
 

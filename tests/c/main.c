@@ -8,11 +8,11 @@
 static const struct {
     const char *name;
     void (*run)(void);
-} suites[] = {{"maths", test_maths},        {"memory", test_memory},   {"saving", test_saving},
-              {"failures", test_failures},  {"threads", test_threads}, {"team", test_team},
-              {"runs", test_runs},          {"calls", test_calls},     {"paths", test_paths},
-              {"guards", test_guards},      {"replay", test_replay},   {"digits", test_digits},
-              {"reserving", test_reserving}};
+} suites[] = {{"maths", test_maths},         {"memory", test_memory},   {"saving", test_saving},
+              {"failures", test_failures},   {"threads", test_threads}, {"team", test_team},
+              {"runs", test_runs},           {"calls", test_calls},     {"paths", test_paths},
+              {"guards", test_guards},       {"replay", test_replay},   {"digits", test_digits},
+              {"reserving", test_reserving}, {"kalman", test_kalman}};
 
 static bool is_chosen(const char *name, char **arguments) {
     for (char **argument = arguments; *argument; argument++)

@@ -32,6 +32,8 @@ static cmlp_config shape_of(size_t index) {
     case USERS_LAYER: return AUTOMATIC(6, DENSE(9, "tanh"), MIX(0), DENSE(3, "linear"));
     case REPLAYING_ADAM: return AUTOMATIC(6, dropped, DENSE(3, "softmax"));
     case LARGE_REPLAYING: return AUTOMATIC(97, DENSE(65, "relu"), DENSE(2, "sigmoid"));
+    case KALMAN: return AUTOMATIC(7, DENSE(65, "relu"), dropped, DENSE(2, "linear"));
+    case WIDE_KALMAN: return AUTOMATIC(131, DENSE(5, "relu"), DENSE(3, "softmax"));
     default: return AUTOMATIC(33, DENSE(35, "silu"), DENSE(3, "softmax"));
     }
 }
@@ -61,6 +63,8 @@ cmlp_config scenario(size_t index) {
     case REPLAYING: c.replay = 3, c.replay_window = 7; break;
     case REPLAYING_ADAM: c.optimizer = "adam", c.replay = 2, c.replay_window = 5; break;
     case LARGE_REPLAYING: c.momentum = 0.9, c.replay = 1, c.replay_window = 4; break;
+    case KALMAN: c.optimizer = "kalman", c.delay = 3; break;
+    case WIDE_KALMAN: c.optimizer = "kalman", c.memory = 500; break;
     }
     describe("scenario %zu", index);
     return c;
@@ -69,4 +73,13 @@ cmlp_config scenario(size_t index) {
 bool takes_sparse(const cmlp_config *config) {
     return !config->height && config->scale != CMLP_SCALE_MINMAX &&
            config->scale != CMLP_SCALE_STANDARD;
+}
+
+bool is_kalman(const cmlp_config *config) { return !strcmp(config->optimizer, "kalman"); }
+
+cmlp_matrix random_weights(const cmlp_config *config, size_t rows) {
+    const cmlp_matrix weights = random_matrix(rows, 1, 1);
+    for (size_t i = 0; is_kalman(config) && i < rows; i++)
+        set(weights.values, i, fabs(get(weights.values, i)));
+    return weights;
 }

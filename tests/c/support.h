@@ -98,10 +98,15 @@ enum {
     REPLAYING,
     REPLAYING_ADAM,
     LARGE_REPLAYING,
+    KALMAN,
+    WIDE_KALMAN,
     SCENARIOS
 };
 cmlp_config scenario(size_t index);
 bool takes_sparse(const cmlp_config *config);
+bool is_kalman(const cmlp_config *config);
+/* One for each row, and negative ones only if the optimizer takes them. */
+cmlp_matrix random_weights(const cmlp_config *config, size_t rows);
 
 cmlp_network *create(const cmlp_config *config);
 /* After enough online steps, on inputs with zeros, that rows lag, updates are deferred and hidden
@@ -138,4 +143,5 @@ PATHS(AS_DECLARATION)
 
 void test_maths(void), test_failures(void), test_memory(void), test_saving(void),
     test_threads(void), test_team(void), test_runs(void), test_calls(void), test_paths(void),
-    test_guards(void), test_replay(void), test_digits(void), test_reserving(void);
+    test_guards(void), test_replay(void), test_digits(void), test_reserving(void),
+    test_kalman(void);

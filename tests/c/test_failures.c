@@ -32,7 +32,7 @@ static void test_values_that_are_not_finite(twins t) {
     const cmlp_status statuses[] = {CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE};
     for (size_t i = t.config.missing; i < 6; i++) {
         cmlp_data data = random_data(&t.config, ROWS, 0.5);
-        data.weights = random_matrix(ROWS, 1, 1);
+        data.weights = random_weights(&t.config, ROWS);
         const cmlp_matrix *spoilt = i % 3 == 0 ? &data.x : i % 3 == 1 ? &data.y : &data.weights;
         set(spoilt->values, ROWS * spoilt->columns - 1, i < 3 ? NAN : -INFINITY);
         EXPECT(statuses[i % 3], cmlp_fit_epoch(t.net, NULL, &data, 2, true, NULL));
@@ -48,7 +48,7 @@ static void test_values_that_are_not_finite(twins t) {
 /* The weight is finite, so the batch is refused only after the scalers have taken it in. */
 static void test_divergence(twins t, size_t rows, bool sparse) {
     cmlp_data data = random_data(&t.config, rows, 0.5);
-    data.weights = random_matrix(rows, 1, 1);
+    data.weights = random_weights(&t.config, rows);
     set(data.weights.values, rows - 1, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);
     if (sparse) data.x = as_sparse(data.x);
     void *out = reals(rows * outputs_of(&t.config));
@@ -61,7 +61,7 @@ static void test_diverging_at_once(size_t index) {
     const cmlp_config config = scenario(index);
     twins t = {config, create(&config), create(&config)};
     cmlp_data data = random_data(&config, ROWS, 0.5);
-    data.weights = random_matrix(ROWS, 1, 1);
+    data.weights = random_weights(&t.config, ROWS);
     for (size_t i = 0; i < ROWS; i++)
         set(data.weights.values, i, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);
     EXPECT(CMLP_DIVERGED, cmlp_train(t.net, NULL, &data, ROWS, NULL, NULL));
@@ -75,7 +75,7 @@ static void test_diverging_at_once(size_t index) {
 static void test_diverging_midway(twins t) {
     enum { STEPS = 30, GOOD = 21 };
     cmlp_data data = random_data(&t.config, STEPS, 0.5);
-    data.weights = random_matrix(STEPS, 1, 1);
+    data.weights = random_weights(&t.config, STEPS);
     set(data.weights.values, GOOD, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);
     EXPECT(CMLP_DIVERGED, cmlp_train(t.net, NULL, &data, 1, NULL, NULL));
     CHECK(cmlp_last_fault(t.net, NULL).row == GOOD);

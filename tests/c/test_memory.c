@@ -26,7 +26,8 @@ static cmlp_status live(cmlp_network *net, size_t index) {
     case 10: return cmlp_input_gradient(net, NULL, &data.x, 0, out);
     case 11:
         data.y = random_matrix(ROWS, outputs_of(config), 1);
-        return cmlp_backward(net, NULL, &data, out);
+        return is_kalman(config) ? cmlp_backpropagate(net, NULL, &data, out)
+                                 : cmlp_backward(net, NULL, &data, out);
     case 12: return cmlp_row_losses(net, NULL, &data, out);
     case 13: return cmlp_set_feature_names(net, "a\0b", 3);
     case 14: return cmlp_set_parameters(net, parameters_of(net));
