@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Hashable, Sequence
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 from cmlp import _stream
@@ -11,23 +12,29 @@ from cmlp._base.checks import integer, require
 from cmlp._core import stream
 from cmlp._network import Network
 from cmlp._settings.extensions import Activation, Loss, Optimizer
-from cmlp._settings.optimizers import SGD, Adam
+from cmlp._settings.optimizers import SGD, BuiltInOptimizer, Kalman
 
 if TYPE_CHECKING:
-    from river import base
+    from river import base, proba
     from river.base.typing import ClfTarget
 
     Features = dict[Hashable, Any]
 else:
-    base = require("river.base", "river")
+    base, proba = require("river.base", "river"), require("river.proba", "river")
 
 __all__ = ["Classifier", "Regressor"]
 
 _MAX_FEATURES = 2**20
+_USUAL_REPLAY = 4
+_COVERAGE = 0.9  # at which a regressor's distribution is calibrated
+_WIDEST = 1e30  # stands for infinity, which River's Gaussian refuses
+_SIGMAS = NormalDist().inv_cdf((1 + _COVERAGE) / 2)
 
 
 class _Estimator(base.Estimator):
     """The parameters, and a network that is made at the first sample and grows with the stream."""
+
+    _prefers_kalman = False
 
     def __init__(
         self,
@@ -35,10 +42,10 @@ class _Estimator(base.Estimator):
         *,
         activation: str | Activation | Sequence[str | Activation] | None = None,
         loss: str | Loss | None = None,
-        optimizer: SGD | Adam | Optimizer | None = None,
+        optimizer: BuiltInOptimizer | Optimizer | None = None,
         weight_decay: float = 0.0,
         dropout: float | Sequence[float] = 0.0,
-        replay: int = 4,
+        replay: int | None = None,
         window: int = 1000,
         scale: str | None = "auto",
         max_features: int = _MAX_FEATURES,
@@ -53,7 +60,7 @@ class _Estimator(base.Estimator):
         self.optimizer = optimizer
         self.weight_decay = weight_decay
         self.dropout = dropout
-        self.replay = integer("replay", replay, 0, 2**20)
+        self.replay = None if replay is None else integer("replay", replay, 0, 2**20)
         self.window = integer("window", window, 2, 2**40)
         self.scale = scale
         self.max_features = integer("max_features", max_features, 1, 2**27)
@@ -61,12 +68,14 @@ class _Estimator(base.Estimator):
         self.seed = seed
 
         self._labels: dict[ClfTarget, int] = {}  # a classifier's output for each
-        self._seed = seed
+        self._seed, self._knows_kalman = seed, True
         self._seed = self._new_network(1, 2).seed  # This also checks the settings.
         self._stream = stream.Stream(self._input_scale(), self.max_features)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if "_knows_kalman" not in state:  # saved while the default was SGD
+            self._knows_kalman, self.optimizer = True, self.optimizer or SGD()
         if isinstance(old := state["_stream"], _stream.Stream):
             self.max_features = _MAX_FEATURES
             self._stream = old.migrate(self.scale, self.max_features)
@@ -92,23 +101,32 @@ class _Estimator(base.Estimator):
         needs_name = is_plain or isinstance(rule, Optimizer)
         return "standard" if self.scale == "auto" and needs_name else self.scale
 
+    def _optimizer(self) -> BuiltInOptimizer | Optimizer:
+        if self.optimizer is not None:
+            return self.optimizer
+        suits_kalman = not self.weight_decay and not isinstance(self.loss, Loss)
+        return Kalman() if self._prefers_kalman and suits_kalman else SGD()
+
     def _new_network(self, inputs: int, outputs: int) -> Network:
         settings, scale = self._task_settings(), self._input_scale()
         has_named_scaler = scale not in ("auto", None) or settings.get("scale_targets") is True
+        optimizer, replay = self._optimizer(), self.replay
+        if replay is None:
+            replay = 0 if isinstance(optimizer, Kalman) else _USUAL_REPLAY
         # A bounded first layer keeps an outlier in x from becoming one in the prediction.
         usual = ["tanh", *["relu"] * len(self.hidden_sizes)][:-1]
         return Network(
             [inputs, *self.hidden_sizes, outputs],
             hidden=usual if self.activation is None else self.activation,
             loss=self.loss,
-            optimizer=self.optimizer,
+            optimizer=optimizer,
             weight_decay=self.weight_decay,
             dropout=self.dropout,
             scale=scale,
             scale_window=self.window if has_named_scaler else None,
             missing=True,
-            replay=self.replay,
-            replay_window=self.window if self.replay else None,
+            replay=replay,
+            replay_window=self.window if replay else None,
             dtype=self.dtype,
             seed=self._seed,
             **settings,
@@ -125,7 +143,8 @@ class Classifier(_Estimator, base.Classifier):
         optimizer: One of cmlp's, not River's. By default adaptive SGD.
         weight_decay: As for `Network`.
         dropout: As for `Network`.
-        replay: The most recent samples to learn again for each new one. 0 turns that off.
+        replay: The most recent samples to learn again for each new one. By default none with
+            `Kalman`, and else 4.
         window: How many samples count as recent, for replay and for a named `scale`.
         scale: As for `Network`. An absent number is unknown with `"standard"` or `"minmax"`, and
             0 with `"maxabs"` or `None`. `"auto"` tells measurements from counts.
@@ -169,9 +188,11 @@ class Regressor(_Estimator, base.Regressor):
     """A multi-layer perceptron for one real target, of any scale.
 
     It takes the arguments of `Classifier`. By default its `loss` is the squared error;
-    `"huber"` and `"absolute_error"` heed outliers less.
+    `"huber"` and `"absolute_error"` heed outliers less. Its optimizer is `Kalman()`, or adaptive
+    SGD with a `weight_decay` or a `Loss` of your own, which that does not take.
     """
 
+    _prefers_kalman = True
     # Until two targets differ, nothing tells the network their scale.
     _only_target: float | None = None
 
@@ -191,3 +212,14 @@ class Regressor(_Estimator, base.Regressor):
         if self._only_target is not None:
             return self._only_target
         return outputs[0] if outputs else 0.0
+
+    def predict_dist_one(self, x: Features) -> proba.Gaussian:
+        """With `Kalman`: a Gaussian about the prediction, whose central 90% is as wide as
+        `Network.predict_interval`'s. For about the first ten samples, its sigma is 1e30."""
+        if not isinstance(self._optimizer(), Kalman):
+            raise ValueError(f"expected the Kalman optimizer; got {self._optimizer()!r}")
+        mean, sigma = self.predict_one(x), _WIDEST
+        if self.network is not None:
+            low, high = self.network.predict_interval(self._stream.row(x), _COVERAGE)
+            sigma = min((high.item() - low.item()) / (2 * _SIGMAS), _WIDEST)
+        return proba.Gaussian._from_state(1, mean, sigma * sigma, ddof=0)

@@ -78,6 +78,15 @@ def test_bandit(example):
     assert learned > (fixed + ideal) / 2
 
 
+def test_curious_bandit(example):
+    fixed, _, ideal, curious = numbers("#%", example("curious_bandit"))
+    assert curious > (fixed + 3 * ideal) / 4
+
+
+def test_forecast(example):
+    assert 85 <= numbers("#%", example("forecast"))[0] <= 95
+
+
 def test_anomalies(example):
     caught, false_alarms = numbers("#%", example("anomalies"))
     assert caught > 75

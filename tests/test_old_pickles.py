@@ -46,6 +46,7 @@ def test_a_river_estimator_predicts_as_it_did_and_goes_on_learning(name):
     assert opened.columns == {"a": 0, "b": 1, "c": 2}
     assert opened.network.samples == opened.network.settings["replay_window"] == 16
     assert opened.clone().network is None
+    assert isinstance(opened.clone().optimizer, cmlp.SGD | cmlp.Adam)
     for model in opened, pickle.loads(pickle.dumps(opened)):
         assert_allclose(predictions(model), known["before"], rtol=1e-5)
         before = error(model)

@@ -269,6 +269,27 @@ def test_learns_categories_ints_and_bools_with_no_encoder(kinds):
     assert score(trained(Classifier(seed=0), samples[:1200]), samples[1200:]) > 0.98
 
 
+def test_a_regressor_takes_kalman_unless_it_cannot():
+    samples = [(x, float(y)) for x, y in points(3)]
+    usual, decaying = (trained(Regressor(weight_decay=d), samples).network for d in (0, 0.01))
+    assert (usual.settings["optimizer"], usual.settings["replay"]) == (cmlp.Kalman(), 0)
+    assert (decaying.settings["optimizer"], decaying.settings["replay"]) == (cmlp.SGD(), 4)
+    with pytest.raises(ValueError, match="expected the Kalman optimizer; got SGD"):
+        Regressor(weight_decay=0.01).predict_dist_one({})
+
+
+def test_a_regressors_distribution_is_calibrated():
+    model, rng, inside = Regressor(seed=0), random.Random(0), []
+    assert model.predict_dist_one({"a": 1}).sigma == pytest.approx(1e30)
+    for x, _ in points(1500):
+        y, belief = 50 * x["a"] + rng.gauss(1000, 5), model.predict_dist_one(x)
+        assert belief.mu == model.predict_one(x)
+        inside.append(abs(y - belief.mu) < 1.645 * belief.sigma)
+        model.learn_one(x, y)
+    assert 0.87 < np.mean(inside[300:]) < 0.93
+    assert belief.sigma == pytest.approx(5, rel=0.3)
+
+
 def test_a_category_is_apart_from_a_number_of_that_name():
     model = trained(Classifier(), [({"a": "b"}, 0), ({("a", "b"): 2, "a": 3}, 1)])
     assert model.network.sizes[0] == 3

@@ -11,6 +11,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
+import cmlp
 from benchmarks import machine
 from benchmarks.streams import data, ours, peers
 from benchmarks.streams.measure import Result, measure
@@ -18,6 +19,7 @@ from benchmarks.streams.measure import Result, measure
 OURS = {
     "`Network`": ours.network,
     "`Network`, `replay=4`": partial(ours.network, replay=4),
+    "`Kalman`": partial(ours.network, optimizer=cmlp.Kalman()),
     "`cmlp.river`": ours.estimator,
 }
 PEERS = {

@@ -85,6 +85,13 @@ def abrupt_drift() -> Iterable[Event]:
     return itertools.chain.from_iterable(sine.take(MOST_EVENTS // 4) for sine in concepts)
 
 
+def drifting(seed: int, kind: str) -> Stream:
+    """Friedman's regression, whose rule changes twice: at once, or else gradually."""
+    change = {"abrupt": "gra", "gradual": "gsg"}[kind]
+    read = partial(synth.FriedmanDrift, change, (3000, 7000), transition_window=2000, seed=seed)
+    return Stream(f"Friedman, {kind} drift", False, read)
+
+
 def from_table(name: str, classes: bool, *arguments: str) -> Stream:
     return Stream(name, classes, partial(table, *arguments))
 

@@ -173,6 +173,12 @@ cdef class Stream:
         return self.outputs_for(as_dict(x))
 
     @cython.critical_section
+    def row(self, x):
+        """The network's input for these features."""
+        cdef bint has_news
+        return self.encode(as_dict(x), &has_news)
+
+    @cython.critical_section
     def probabilities(self, x, dict labels):
         """Each label's share of their outputs. Outputs that have no label yet get none."""
         cdef list shares = self.outputs_for(as_dict(x))

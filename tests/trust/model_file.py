@@ -81,7 +81,9 @@ class ModelFile:
     def _read_settings(self):
         settings = self._read("SETTINGS")
         settings.adaptive = 0
-        return self._read("SETTINGS", 1 if settings.optimizer == b"sgd" else 2, settings)
+        settings.is_kalman = settings.optimizer.item().startswith(b"kalman\0")
+        table = 1 if settings.optimizer == b"sgd" else 3 if settings.is_kalman else 2
+        return self._read("SETTINGS", table, settings)
 
     def _read_layers(self):
         height, width = max(int(self.settings.height), 1), max(int(self.settings.width), 1)
@@ -111,10 +113,13 @@ class ModelFile:
             if layer.clock:
                 self._read("state", 2, layer, backlog=layer.backlog, **layer.sizes)
             self._read("state", 3, layer, slots=self.settings.slots, **layer.sizes)
-            if self.settings.optimizer != b"sgd" and layer.sizes["units"]:
+            outputs, inputs = layer.units if layer is self.layers[-1] else 0, layer.sizes["fan_in"]
+            if self.settings.is_kalman:
+                paired = inputs if inputs <= 128 else 0
+                self._read("state", 6, layer, outputs=outputs, paired=paired, **layer.sizes)
+            elif self.settings.optimizer != b"sgd" and layer.sizes["units"]:
                 self._read("state", 4, layer)
             if self.settings.adaptive and layer.sizes["units"]:
-                outputs = layer.units if layer is self.layers[-1] else 0
                 self._read("state", 5, layer, outputs=outputs, **layer.sizes)
         return progress
 

@@ -22,6 +22,7 @@ SETTINGS = {
     "nesterov": {"optimizer": cmlp.SGD(0.002, 0.8, nesterov=True), "weight_decay": 0.1},
     "no momentum": {"optimizer": cmlp.SGD(0.002, 0), "weight_decay": 0.1},
     "adam": {"optimizer": cmlp.Adam(), "scale": "minmax"},
+    "kalman": {"sizes": (130, 5, 2), "optimizer": cmlp.Kalman(delay=2)},
     "deferred": {"sizes": (100, 64, 2), "optimizer": cmlp.SGD(0.001), "weight_decay": 0.1},
     "scaled": {"scale": "standard", "scale_targets": True},
 }
@@ -85,7 +86,7 @@ def test_predicting_from_the_page_alone(name, dtype, parse):
     x = random.normal(size=(81, parse(net).settings.inputs.item()))
     x[:, 1:] *= random.random(x[:, 1:].shape) < 0.5
     y = random.normal(size=(81, 2 if "sizes" in SETTINGS[name] else 3))
-    automatic = name in ("defaults", "adaptive with momentum", "images", "strides")
+    automatic = name in ("defaults", "adaptive with momentum", "images", "strides", "kalman")
     if automatic:
         x, y = x * 1e3, y * 50 + 400
         x[:, 0] += 1e4
