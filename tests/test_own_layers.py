@@ -67,6 +67,24 @@ def own(built):
     return built["float32"]
 
 
+@pytest.mark.parametrize("batch_size", [1, 7, 300])
+@pytest.mark.parametrize("place", [1, 2])
+def test_backward_is_called_once_for_each_sample(place, batch_size, tmp_path):
+    counting = "int calls;\nvoid prelu_backward("
+    source = (EXAMPLES / "extensions/prelu.c").read_text()
+    source = re.sub(r"void prelu_backward\(([^{]*\{)", rf"{counting}\1 calls++;", source)
+    (tmp_path / "counting.c").write_text(source)
+    c = ctypes.CDLL(shared_library(tmp_path / "counting.so", tmp_path / "counting.c"))
+    sizes = [3, 5, 1]
+    sizes.insert(place, Layer("prelu", c.prelu, c.prelu_backward, parameters=np.ones))
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    net = cmlp.Network(sizes, seed=0)
+    calls = ctypes.c_int.in_dll(c, "calls")
+    calls.value = 0
+    net.partial_fit(x, x[:, 0], batch_size=batch_size)
+    assert calls.value == len(x)
+
+
 class InNumPy:
     has_parameters, is_activated = True, False
 

@@ -154,8 +154,7 @@ class Layer(Extension):
             size_t outputs, void *state)`, which sets one sample's y from its x.
         backward: `void (const real *x, const real *parameters, const real *dy, real *dx,
             real *gradient, size_t inputs, size_t outputs, void *state)`. Given dy = dLoss/dy, it
-            sets dx = dLoss/dx and adds dLoss/dparameters to `gradient`. It may be called twice
-            for a sample.
+            sets dx = dLoss/dx and adds dLoss/dparameters to `gradient`.
         parameters: Their initial values, or a function from the number of inputs to those.
         outputs: How many there are. By default they have the shape of the inputs.
     """

@@ -2,6 +2,7 @@
  * meet after each stage. */
 #pragma once
 
+#include "across.h"
 #include "backward.h"
 #include "sharing.h"
 
@@ -122,18 +123,19 @@ OUTLINE void store_gradients(batch_run *run, const bool single) {
     if (stores_any) run_stage(run, gradient_stage, single);
 }
 
-static void add_up_chunk(batch_run *run, square_sums *squares) {
+static void add_up_chunk(batch_run *run, square_sums *squares, bool across) {
     const pass *p = &run->chunk;
     vec x = splat(0), delta = splat(0), losses = splat(0);
     for (worker_scratch *w = p->s->workers; w < p->s->workers + run->workers; w++)
         x += w->x_squares, delta += w->delta_squares;
-    for (size_t r = 0; r < p->rows; r++) losses += p->s->losses[r];
+    for (size_t r = 0; r < (across ? padded(p->rows) / LANES : p->rows); r++)
+        losses += p->s->losses[r];
     squares->x += sum_lanes(x), squares->delta += sum_lanes(delta);
     const optimizer_kind *kind = kind_of_optimizer(&p->net->optimizer);
     if (kind->see_errors && p->purpose == TRAINING)
         kind->see_errors(&p->net->optimizer, p->s->last, p->rows, run->per_row, run->adds);
     run->loss.sum += sum_lanes(losses);
-    const bool has_totals = has_softmax_totals(p);
+    const bool has_totals = !across && has_softmax_totals(p);
     if (has_totals) run->loss.sum += sum_of_log_totals(p);
     for (size_t r = 0; run->row_losses && r < p->rows; r++) {
         loss_sum own = {sum_lanes(p->s->losses[r]), 1};
@@ -142,17 +144,29 @@ static void add_up_chunk(batch_run *run, square_sums *squares) {
     }
 }
 
-static void run_chunk(batch_run *run) {
-    const pass *p = &run->chunk;
-    const size_t depth = p->net->depth, lowest = run->input_gradients ? 0 : run->lowest;
-    for (worker_scratch *w = p->s->workers; w < p->s->workers + run->workers; w++)
-        w->x_squares = w->delta_squares = splat(0);
+static void run_stages(batch_run *run) {
+    const size_t depth = run->chunk.net->depth, lowest = run->input_gradients ? 0 : run->lowest;
     run_stage(run, read_stage, 0);
     for (size_t l = 0; l < depth; l++) run_stage(run, forward_stage, l);
     run_stage(run, score_stage, 0);
     for (size_t l = depth - 1; l > lowest; l--) run_stage(run, backward_stage, l);
     if (run->input_gradients) run_stage(run, input_gradient_stage, 0);
+}
+
+static void run_chunk(batch_run *run, square_sums *squares) {
+    const pass *p = &run->chunk;
+    const bool across =
+        gains_across(p) && can_score_across(p) && !run->input_gradients && !run->row_losses;
+    for (worker_scratch *w = p->s->workers; w < p->s->workers + run->workers; w++)
+        w->x_squares = w->delta_squares = splat(0);
+    p->worker->own.adds = run->adds;
+    if (across)
+        differentiate_across(p, run->per_row, run->lowest, run->predictions);
+    else
+        run_stages(run);
     store_gradients(run, false);
+    p->worker->own.adds = false;
+    add_up_chunk(run, squares, across);
 }
 
 /* Positions [first, first + rows) as one batch. Unless all gradients are stored, they must fit in a
@@ -167,8 +181,7 @@ static cmlp_status run_batch(batch_run *run, size_t first, size_t rows, square_s
         p->sample = p->net->samples + done;
         if ((run->adds = done > 0))
             TRY(poll_caller(run->workspace, run->chunk_rows, 3 * p->net->work));
-        run_chunk(run);
-        add_up_chunk(run, squares);
+        run_chunk(run, squares);
     }
     return CMLP_OK;
 }

@@ -45,6 +45,10 @@ OUTLINE void infer_sample(const pass *p, size_t depth, real *out) {
 }
 
 OUTLINE void infer_block(const pass *p, size_t depth, real *out) {
+    if (depth == p->net->depth && gains_across(p)) {
+        predict_across(p, out);
+        return;
+    }
     forward_batch(p, depth);
     write_activations(p, depth, out, false);
 }
@@ -77,7 +81,9 @@ static cmlp_status reserve_for_reading(const cmlp_network *net, const request *c
 }
 
 static cmlp_status infer_in_blocks(const cmlp_network *net, request *call) {
-    const size_t most = net->uses_bfloat16 ? PAIRED_BLOCK_ROWS : BLOCK_ROWS;
+    const size_t most = net->uses_bfloat16 ? PAIRED_BLOCK_ROWS
+                        : is_narrow(net)   ? ACROSS_ROWS
+                                           : BLOCK_ROWS;
     const size_t block = smaller(call->rows, smaller(most, chunk_rows(net, is_sparse(call->data))));
     const size_t cost = row_cost(net, call->data), workers = workers_for_rows(net, call);
     TRY(reserve_for_reading(net, call,

@@ -103,6 +103,17 @@ OUTLINE void call_custom_loss(const pass *p, size_t r) {
     if (hides_target_scale(p->net)) fill(z, 1, n);
 }
 
+/* `unit`: the user's units in one of the scaled targets'. */
+INLINE with_slope built_in_term(const pass *p, outcome o, vec unit) {
+    const cmlp_network *net = p->net;
+    const with_slope scaled = loss_term(net->loss, o);
+    if (!hides_target_scale(net)) return scaled;
+    /* Training follows the scaled errors, so that each output counts alike in any units. */
+    const with_slope seen = loss_term(
+        net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0), o.parameters, o.count});
+    return (with_slope){seen.value, p->purpose == TRAINING ? scaled.slope : seen.slope};
+}
+
 /* The loss of outputs i to i + LANES of row r, and its slope by a, or for a softmax by z. */
 INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_plain) {
     const cmlp_network *net = p->net;
@@ -122,12 +133,7 @@ INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_p
         return (with_slope){load(row_of(p->s->spare, r) + i),
                             o.a * o.slope * (hides_target_scale(net) ? unit : splat(1))};
     if (joint && net->loss == cross_entropy_id) return softmax_cross_entropy_term(o);
-    const with_slope scaled = loss_term(net->loss, o);
-    if (!hides_target_scale(net)) return scaled;
-    /* Training follows the scaled errors, so that each output counts alike in any units. */
-    const with_slope seen = loss_term(
-        net->loss, (outcome){o.a, (o.z - o.y) * unit, unit, splat(0), o.parameters, o.count});
-    return (with_slope){seen.value, p->purpose == TRAINING ? scaled.slope : seen.slope};
+    return built_in_term(p, o, unit);
 }
 
 /* `is_plain`: a built-in loss, on outputs that are not a softmax. */

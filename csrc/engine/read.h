@@ -148,48 +148,6 @@ INLINE vec read_dense_inputs(const pass *p, const bool single) {
     return squares;
 }
 
-/* The same for a batch of rows that each fit in a vector, and would otherwise cost more to find
- * than to multiply. All that is needed stays in registers, which makes prediction by 8-16-3 20%
- * faster. */
-INLINE vec read_short_rows(const pass *p, const bool doubles) {
-    NOTE_PATH(short_rows);
-    const cmlp_matrix m = p->data->x;
-    const column_scaler *scaler = &p->net->input_scaler;
-    const bool scales = scaler->is_active;
-    const vec shift = scales ? load(scaler->shift) : splat(0),
-              error = scales ? load(scaler->shift_error) : splat(0),
-              factor = scales ? load(scaler->factor) : splat(1);
-    const double *exact_shift = scales ? scaler->exact_shift : NULL;
-    const int64_t *subset = p->data->subset;
-    const row_block inputs = rows_from(p->s->layers->arrays.x, p->row);
-    vec squares = splat(0), peaks = splat(0);
-    for (size_t r = 0, at = p->position, rows = p->rows; r < rows; r++, at++) {
-        const void *from = row_address(&m, subset ? (size_t)subset[at] : at);
-        const vec x = (doubles ? load_doubles(from, exact_shift, m.columns)
-                               : load_first(from, m.columns) - shift - error) *
-                      factor;
-        store(row_of(inputs, r), x);
-        squares += x * x, peaks = vmax(peaks, vabs(x));
-    }
-    const bool is_ordinary =
-        all_finite((real *)&squares, LANES) && !any_above(peaks, FARTHEST_SCORE);
-    for (size_t r = 0; !is_ordinary && r < p->rows; r++)
-        survey_inputs(p, p->row + r, row_of(inputs, r), m.columns);
-    real *damping = p->s->damping + p->row;
-    for (size_t r = 0, rows = p->rows; is_ordinary && p->purpose != PREDICTING && r < rows; r++)
-        damping[r] = 1;
-    return squares;
-}
-
-OUTLINE vec read_dense_batch(const pass *p) {
-    const cmlp_matrix *x = &p->data->x;
-    const bool is_short = LANES > 1 && x->columns <= LANES && !p->net->config.missing;
-    if (is_short && is_native(x)) return read_short_rows(p, false);
-    if (is_short && x->type == CMLP_FLOAT64 && x->column_stride == sizeof(double))
-        return read_short_rows(p, true);
-    return read_dense_inputs(p, false);
-}
-
 INLINE real scale_entry(const column_scaler *scaler, entry e) {
     if (e.value != e.value) return scaler->kind ? ((const real *)scaler->typical)[e.column] : 0;
     if (!scaler->is_active) return (real)e.value;
@@ -229,6 +187,6 @@ INLINE vec read_sample(const pass *p, const bool usual) {
     return p->worker->x_squares;
 }
 
-INLINE void read_batch(const pass *p) {
-    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_batch(p);
+OUTLINE void read_batch(const pass *p) {
+    if (!is_sparse(p->data)) p->worker->x_squares += read_dense_inputs(p, false);
 }

@@ -10,6 +10,7 @@ typedef struct {
     bool outlying_input, outlying_target;
     layer_space own;
     entry *entries;
+    real *across[4]; /* see across.h */
 } worker_scratch;
 
 typedef struct {
@@ -30,6 +31,22 @@ typedef struct {
     double *coming_scaler;
 } scratch;
 
+#define ACROSS_ROWS (LANES > 8 ? 64 : 8 * LANES)
+#define WIDEST_ACROSS 128
+
+/* Whether its batches may run with the rows across the lanes. Growing never makes it so. */
+INLINE bool is_narrow(const cmlp_network *net) {
+    if (LANES == 1 || !net->is_all_dense || net->has_extension || net->uses_bfloat16) return false;
+    FOR_EACH_LAYER(layer, net)
+    if (larger(layer->inputs, layer->outputs) > WIDEST_ACROSS) return false;
+    return true;
+}
+
+static real *carve_across(carver *from, const cmlp_network *net, scratch_plan p, size_t units) {
+    const size_t lanes = p.rows > 1 && is_narrow(net) ? smaller(padded(p.rows), ACROSS_ROWS) : 0;
+    return carve_reals(from, lanes * padded(units) + (lanes ? LANES : 0));
+}
+
 /* Images are read and written a vector past their end. */
 static row_block carve_layer_rows(carver *from, const cmlp_network *net, size_t rows, size_t n) {
     return carve_rows(from, rows, padded(n) + (net->is_all_dense ? 0 : LANES));
@@ -43,6 +60,7 @@ static layer_scratch carve_layer(carver *from, const cmlp_network *net, const ne
     s.slope = carve_layer_rows(from, net, p.rows, layer->output_room);
     s.arrays.delta = carve_layer_rows(from, net, p.rows, layer->output_room);
     s.arrays.a = layer->custom_activation || layer == net->last ? s.arrays.delta : s.z;
+    s.slope_across = carve_across(from, net, p, layer->output_room);
     s.arrays.kept = carve_rows(from, p.rows, layer->kept);
     s.arrays.matrix = carve_matrix_work(from, m, p);
     const bool is_alone = steps_alone(&net->optimizer);
@@ -62,6 +80,10 @@ static void carve_worker(carver *from, const cmlp_network *net, scratch_plan p, 
     space = larger(space, layer->space), needs = matrix_space_needs(&layer->parameters, needs);
     const size_t rows = !net->is_all_dense ? larger(p.rows, CONV_BLOCK) : p.rows > 1 ? p.rows : 0;
     w->own.space = carve_reals(from, padded(space));
+    size_t widest = larger(net->config.inputs, input_room(&net->layers->parameters));
+    FOR_EACH_LAYER(layer, net) widest = larger(widest, layer->output_room);
+    for (size_t i = 0; LANES > 1 && i < 4; i++)
+        w->across[i] = carve_across(from, net, p, i < 2 ? widest : net->last->output_room);
     w->entries = carve(from, p.nonzeros, sizeof(entry));
     carve_matrix_space(from, &w->own.matrix, needs, rows, p.nonzeros, net->uses_bfloat16);
 }
@@ -84,6 +106,7 @@ static void carve_extras(carver *from, const cmlp_network *net, scratch_plan p, 
 }
 
 static void lay_out(carver *from, const cmlp_network *net, scratch_plan p) {
+    if (p.rows > 1 && is_narrow(net)) p.rows = padded(p.rows);
     scratch s = {.plan = p, .layout = net->layout}, *home = carve(from, 1, sizeof s);
     s.layers = carve(from, net->depth, sizeof *s.layers);
     s.workers = carve(from, p.workers, sizeof *s.workers);

@@ -52,10 +52,11 @@ OUTLINE void gather_extras(stepper *t) {
     batch_run *run = &t->run;
     run->adds = false;
     assign_workers(t->net, run->chunk.s, 1, 1);
+    if (run->input_gradients) {
+        matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix, true);
+        write_input_gradients(&run->chunk, 1, run->input_gradients, true);
+    }
     store_gradients(run, true);
-    if (!run->input_gradients) return;
-    matrix_expose(&t->net->layers->parameters, &run->chunk.s->layers->arrays.matrix, true);
-    write_input_gradients(&run->chunk, 1, run->input_gradients, true);
 }
 
 /* Such a decay makes idle steps unstable, and dLoss/dx needs every line of the first layer. */
@@ -71,7 +72,8 @@ INLINE cmlp_status update_weights(stepper *t, size_t rows, const optimizer_kind 
     cmlp_network *net = t->net;
     if (RARELY(t->has_extra_risks) && !are_extras_safe(t, (double)rows)) return CMLP_DIVERGED;
     if (UNUSUALLY(net->frozen == net->depth)) return CMLP_OK;
-    const weight_update u = start_update(net, &t->run, rows, kind, single, usual);
+    weight_update u;
+    start_update(&u, net, &t->run, rows, kind, single, usual);
     if (UNUSUALLY(kind->step_all)) {
         if (!kind->step_all(&u)) return CMLP_DIVERGED;
     } else if (single) {
@@ -121,6 +123,8 @@ INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
     const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
     if (usual && LANES > 1 && kind == USUAL_OPTIMIZER)
         return update_weights(t, 1, USUAL_OPTIMIZER, true, true);
+    if (usual && LANES > 1 && kind == &plain_sgd)
+        return update_weights(t, 1, &plain_sgd, true, true);
     return update_weights(t, 1, kind, true, usual);
 }
 

@@ -51,7 +51,8 @@ INLINE real length_of(const matrix *m, const layer_scratch *s, const outer_produ
 
 OUTLINE void sweep(cmlp_network *net, const batch_run *run) {
     const optimizer_kind *kind = kind_of_optimizer(&net->optimizer);
-    const weight_update u = start_update(net, run, 1, kind, true, false);
+    weight_update u;
+    start_update(&u, net, run, 1, kind, true, false);
     NOTE_PATH(sweep);
     for (size_t l = u.depth - 1;; l--) {
         matrix *m = &u.layers[l].parameters;

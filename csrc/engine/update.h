@@ -25,22 +25,22 @@ OUTLINE real clip_factor(const batch_run *run, const bool single) {
     return factor < 1 ? (real)factor : 1;
 }
 
-INLINE weight_update start_update(cmlp_network *net, const batch_run *run, size_t rows,
-                                  const optimizer_kind *kind, const bool single, const bool usual) {
+INLINE void start_update(weight_update *u, cmlp_network *net, const batch_run *run, size_t rows,
+                         const optimizer_kind *kind, const bool single, const bool usual) {
     if (RARELY(net->optimizer.rate.now != net->optimizer.rate.adopted)) adopt_rate(&net->optimizer);
-    weight_update u = {.optimizer = &net->optimizer,
-                       .layers = net->layers,
-                       .scratch = run->chunk.s->layers,
-                       .first = usual ? 0 : net->frozen,
-                       .depth = net->depth,
-                       .rows = rows,
-                       .last_row = single ? 0 : run->chunk.rows - 1,
-                       .ticks = 1,
-                       .clip = UNUSUALLY(net->config.clip_norm > 0) ? clip_factor(run, single) : 1,
-                       .is_replay = net->replay.is_running,
-                       .flat = usual ? NULL : run->chunk.s->flat};
-    if (kind->begin) kind->begin(&u, single);
-    return u;
+    *u =
+        (weight_update){.optimizer = &net->optimizer,
+                        .layers = net->layers,
+                        .scratch = run->chunk.s->layers,
+                        .first = usual ? 0 : net->frozen,
+                        .depth = net->depth,
+                        .rows = rows,
+                        .last_row = single ? 0 : run->chunk.rows - 1,
+                        .ticks = 1,
+                        .clip = UNUSUALLY(net->config.clip_norm > 0) ? clip_factor(run, single) : 1,
+                        .is_replay = net->replay.is_running,
+                        .flat = usual ? NULL : run->chunk.s->flat};
+    if (kind->begin) kind->begin(u, single);
 }
 
 INLINE void finish_update(const weight_update *u, const optimizer_kind *kind) {

@@ -1,4 +1,4 @@
-/* exp, expm1 and log1p on vectors, to a few ulp. All of them pass NaN on. */
+/* exp, expm1, log1p and log on vectors, to a few ulp. All of them pass NaN on. */
 #pragma once
 
 #include "vector.h"
@@ -71,4 +71,12 @@ INLINE vec vlog1p(vec x) {
     vec s = f / (f + 2), square = s * s;
     vec tail = polynomial(square, atanh_series, BY_PRECISION(4, 10));
     return choose(halved, splat(LN2), splat(0)) + madd(s * square, tail, s + s);
+}
+
+/* log x for x >= 1, which is 2^n times a number in [1, 2). */
+INLINE vec vlog(vec x) {
+    const vec_bits fraction = to_bits(x) & (((real_bits)1 << MANTISSA_BITS) - 1);
+    const vec n = from_bits(to_bits(splat(ROUNDER)) + (to_bits(x) >> MANTISSA_BITS)) -
+                  (ROUNDER + EXPONENT_BIAS);
+    return madd(n, splat(LN2), vlog1p(from_bits(fraction | to_bits(splat(1))) - 1)) + (x - x);
 }

@@ -44,7 +44,8 @@ typedef struct {
     size_t b_stride;
     const real *start; /* NULL for zeros; a stride of 0 repeats one row, such as the biases */
     size_t start_stride;
-    real *c; /* (rows, width) */
+    bool starts_by_row; /* whether row r starts from start[r] in every column instead */
+    real *c;            /* (rows, width) */
     size_t c_stride;
     upcoming_bytes *upcoming; /* may be NULL */
     bool paired;              /* whether each number of a and b is two; see bfloat16.h */
@@ -56,36 +57,50 @@ typedef enum { STRIDED, GATHERED, PAIRED } product_form;
 INLINE void multiply_in_registers(const product *p, size_t row, size_t column, real *c,
                                   const int rows, const int vectors, const product_form form) {
     vec sum[TALL_TILE_ROWS][TILE_VECTORS];
-    UNROLL
-    for (int r = 0; r < rows; r++) {
+    if (LANES > 1 && form == STRIDED && p->starts_by_row) {
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sum[r][v] = p->start ? load(p->start + (row + r) * p->start_stride + column + v * LANES)
-                                 : splat(0);
+        for (int r = 0; r < rows; r++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++) sum[r][v] = splat(p->start[row + r]);
+        }
+    } else {
+        static const real zeros[TILE_WIDTH];
+        const real *start = p->start ? p->start + row * p->start_stride + column : zeros;
+        const size_t start_stride = p->start ? p->start_stride : 0;
+        UNROLL
+        for (int r = 0; r < rows; r++, start = onward(start, start_stride)) {
+            UNROLL
+            for (int v = 0; v < vectors; v++) sum[r][v] = load(start + v * LANES);
+        }
     }
     const size_t a_stride = p->a_stride, a_step = p->a_step, b_stride = p->b_stride,
                  c_stride = p->c_stride;
     const real *a[TALL_TILE_ROWS], *b = p->b + column;
+    const real *upper = p->a + row * a_stride,
+               *lower = rows > TILE_ROWS ? upper + TILE_ROWS * a_stride : NULL;
     const size_t *a_steps = p->a_steps;
     UNROLL
-    for (int r = 0; r < rows; r++)
-        a[r] = p->a + (form == GATHERED ? p->a_rows[row + r] : (row + r) * a_stride);
-    for (size_t k = 0, depth = p->depth; k < depth; k++) {
-        const size_t step = form == GATHERED ? a_steps[k] : k * a_step;
+    for (int r = 0; form == GATHERED && r < rows; r++) a[r] = p->a + p->a_rows[row + r];
+    for (size_t left = p->depth; left; left--, b = onward(b, b_stride)) {
+        const size_t step = form == GATHERED ? *a_steps++ : 0;
         UNROLL
         for (int r = 0; r < rows; r++) {
-            vec x = splat(a[r][step]);
+            vec x =
+                splat(form == GATHERED ? a[r][step]
+                                       : (r < TILE_ROWS ? upper : lower)[r % TILE_ROWS * a_stride]);
             UNROLL
             for (int v = 0; v < vectors; v++) {
-                vec y = load(b + k * b_stride + v * LANES);
+                vec y = load(b + v * LANES);
                 sum[r][v] = form == PAIRED ? madd_pairs(x, y, sum[r][v]) : madd(x, y, sum[r][v]);
             }
         }
+        if (form != GATHERED) upper = onward(upper, a_step);
+        if (form != GATHERED && rows > TILE_ROWS) lower = onward(lower, a_step);
     }
     UNROLL
-    for (int r = 0; r < rows; r++) {
+    for (int r = 0; r < rows; r++, c = onward(c, c_stride)) {
         UNROLL
-        for (int v = 0; v < vectors; v++) store(c + r * c_stride + v * LANES, sum[r][v]);
+        for (int v = 0; v < vectors; v++) store(c + v * LANES, sum[r][v]);
     }
 }
 

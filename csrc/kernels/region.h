@@ -26,10 +26,11 @@ INLINE real *corner_of(row_block block, region part) {
 }
 
 INLINE vec squares_in(row_block block, region part) {
-    vec squares = splat(0);
+    square_chains squares = {0};
     for (size_t r = 0; r < part.rows; r++)
-        squares += squares_of(corner_of(block, part) + r * block.stride, part.columns);
-    return squares;
+        for (size_t i = 0; i < part.columns; i += LANES)
+            add_square(&squares, load(corner_of(block, part) + r * block.stride + i));
+    return squares.later + squares.earlier;
 }
 
 /* Worker number `index` of `count`. */

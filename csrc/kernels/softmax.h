@@ -2,7 +2,6 @@
  * log z = a - log total can neither overflow nor lose digits. */
 #pragma once
 
-#include "../base/paths.h"
 #include "activations.h"
 
 /* `last` is where the last vector starts. */
@@ -11,14 +10,15 @@ INLINE real softmax_to(real *restrict a, real *restrict z, size_t n, const size_
     for (size_t i = 0; i < last; i += LANES) peak = vmax(peak, load(a + i));
     peak = across(peak, n, true);
     store(a + last, tail -= peak);
-    vec total = tail = keep_first(vexp_negative(tail), n - last, 0);
+    tail = keep_first(vexp_negative(tail), n - last, 0);
+    vec total = splat(0);
     for (size_t i = 0; i < last; i += LANES) {
         vec lowered = load(a + i) - peak, power = vexp_negative(lowered);
         store(a + i, lowered);
         store(z + i, power);
         total += power;
     }
-    total = keep_first(across(total, n, false), n, 1);
+    total = keep_first(across(last ? total + tail : tail, n, false), n, 1);
     for (size_t i = 0; i < last; i += LANES) store(z + i, load(z + i) / total);
     store(z + last, tail / total);
     return first_lane(total);
@@ -29,45 +29,29 @@ INLINE real softmax(real *a, real *z, size_t n) {
     return n <= LANES ? softmax_to(a, z, n, 0) : softmax_to(a, z, n, padded(n) - LANES);
 }
 
-/* Rows so short that `size` lanes hold one, a power of two, are packed side by side into a vector,
- * and share its exponential and its division. That makes prediction by 8-16-3 20% faster. */
-INLINE void softmax_packed(real *a, real *z, real *totals, extent block, const size_t size) {
-    NOTE_PATH(packed_softmax);
-    const size_t together = LANES / size, n = block.width;
-    const vec_bits lane = lane_indices(), first_of_row = lane & (real_bits)(size - 1);
-    const vec_bits is_used = MASK(first_of_row < (real_bits)n);
-    for (size_t row = 0; row < block.rows; row += together) {
-        const size_t count = smaller(together, block.rows - row);
-        vec packed = splat(0);
-        UNROLL
-        for (size_t r = 0; r < together; r++)
-            packed = choose(
-                MASK(lane / (real_bits)size == (real_bits)r),
-                gather_lanes(load(a + (row + smaller(r, count - 1)) * block.stride), first_of_row),
-                packed);
-        packed -= across(choose(is_used, packed, splat(-INFINITY)), size, true);
-        vec power = choose(is_used, vexp_negative(packed), splat(0));
-        vec total = across(power, size, false), share = power / total;
-        UNROLL
-        for (size_t r = 0; r < together; r++) {
-            if (r >= count) break;
-            const size_t at = (row + r) * block.stride;
-            const vec_bits own = first_of_row + (real_bits)(r * size);
-            store(a + at, gather_lanes(packed, own));
-            store(z + at, keep_first(gather_lanes(share, own), n, 0));
-            totals[row + r] = first_lane(gather_lanes(total, own));
-        }
-    }
+OUTLINE void softmax_rows(real *a, real *z, real *totals, extent block) {
+    for (size_t r = 0; r < block.rows; r++)
+        totals[r] = softmax(a + r * block.stride, z + r * block.stride, block.width);
 }
 
-OUTLINE void softmax_rows(real *a, real *z, real *totals, extent block) {
-    if (LANES >= 8 && block.width <= LANES / 4)
-        softmax_packed(a, z, totals, block, larger(1, LANES / 4));
-    else if (LANES >= 8 && block.width <= LANES / 2)
-        softmax_packed(a, z, totals, block, larger(1, LANES / 2));
-    else
-        for (size_t r = 0; r < block.rows; r++)
-            totals[r] = softmax(a + r * block.stride, z + r * block.stride, block.width);
+/* For arrays (n, lanes) with a lane for each row; `a` may be z, and `totals` NULL. It adds in the
+ * order of the above, and so gives the same bits. */
+OUTLINE void softmax_across(real *a, real *z, real *totals, size_t n, size_t lanes) {
+    for (size_t r = 0; r < lanes; r += LANES, a += LANES, z += LANES) {
+        vec peak = load(a), sums[LANES];
+        for (size_t j = 1; j < n; j++) peak = vmax(peak, load(a + j * lanes));
+        for (size_t j = 0; j < n; j++) {
+            const vec lowered = load(a + j * lanes) - peak, power = vexp_negative(lowered);
+            store(a + j * lanes, lowered);
+            store(z + j * lanes, power);
+            sums[j % LANES] = j < LANES ? power : sums[j % LANES] + power;
+        }
+        UNROLL
+        for (size_t half = LANES / 2; half; half /= 2)
+            for (size_t j = half; j < smaller(n, 2 * half); j++) sums[j - half] += sums[j];
+        for (size_t j = 0; j < n; j++) store(z + j * lanes, load(z + j * lanes) / sums[0]);
+        if (totals) store(totals + r, sums[0]);
+    }
 }
 
 /* Turns dLoss/dz into dLoss/da = z * (dLoss/dz - z . dLoss/dz), in place. */

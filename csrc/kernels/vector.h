@@ -114,6 +114,12 @@ typedef real_bits vec_bits;
 #define LANE_PLUS(i, k) ((i) + (k))
 #define LANE_PARTNER(i, k) (((i) ^ (k)) % LANES)
 #define LANE_ALTERNATE(i, k) (2 * (i) + (k))
+/* Shuffles are cheapest within pieces of 16 bytes, or of whole pieces. */
+#define PIECE_LANES (LANES > 1 ? 16 / REAL_BYTES : 1)
+#define LANE_WITHIN_PIECES(i, k)                                       \
+    ((i) / PIECE_LANES * PIECE_LANES + (2 * (i) + (k)) % PIECE_LANES + \
+     2 * (i) / PIECE_LANES % 2 * LANES)
+#define LANE_OF_PIECES(i, k) ((2 * ((i) / PIECE_LANES) + (k)) * PIECE_LANES + (i) % PIECE_LANES)
 
 /* Lane i of the result is lane f(i, k) of a and b laid end to end. */
 #if LANES == 1
@@ -161,6 +167,16 @@ INLINE vec in_register(vec v) {
     return v;
 }
 
+/* address + step. GCC would otherwise work out every address of an unrolled loop beforehand, and
+ * have no registers for them. */
+INLINE real *onward(const real *address, size_t step) {
+    address += step;
+#ifdef X86
+    __asm__("" : "+r"(address));
+#endif
+    return (real *)address;
+}
+
 typedef union {
     vec value;
     vec_bits bits;
@@ -171,19 +187,6 @@ typedef union {
 INLINE vec_bits to_bits(vec v) { return (vec_view){.value = v}.bits; }
 INLINE vec from_bits(vec_bits bits) { return (vec_view){.bits = bits}.value; }
 INLINE real first_lane(vec v) { return (vec_view){.value = v}.lane[0]; }
-
-/* Lane i of the result is lane indices[i] of v. */
-INLINE vec gather_lanes(vec v, vec_bits indices) {
-#if VECTOR_BYTES == 64
-    return X86(permutexvar)((__m512i)indices, v);
-#elif VECTOR_BYTES == 32 && REAL_BYTES == 4
-    return _mm256_permutevar8x32_ps(v, (__m256i)indices);
-#else
-#define LANE_GATHERED(i, k) from.lane[at.lane_bits[i] % LANES]
-    vec_view from = {.value = v}, at = {.bits = indices};
-    return (vec){EACH_LANE(LANE_GATHERED, 0)};
-#endif
-}
 
 KERNEL vec choose(vec_bits mask, vec yes, vec no) {
 #if LANES == 1
@@ -231,6 +234,15 @@ INLINE vec load_doubles(const double *from, const double *shift, size_t n) {
         halves[h] = _mm512_cvtpd_ps(x);
     }
     return _mm512_insertf32x8(_mm512_castps256_ps512(halves[0]), halves[1], 1);
+#elif VECTOR_BYTES == 32 && REAL_BYTES == 4
+    __m128 halves[2];
+    for (int h = 0; h < 2; h++) {
+        const __m256i own = (__m256i){0, 1, 2, 3} + 4 * h < (long long)n;
+        __m256d x = _mm256_maskload_pd(from + 4 * h, own);
+        if (shift) x -= _mm256_maskload_pd(shift + 4 * h, own);
+        halves[h] = _mm256_cvtpd_ps(x);
+    }
+    return _mm256_set_m128(halves[1], halves[0]);
 #else
 #define LANE_ROUNDED(i, n) ((size_t)(i) < (n) ? (real)(from[i] - (shift ? shift[i] : 0)) : 0)
     return (vec){EACH_LANE(LANE_ROUNDED, n)};
@@ -310,6 +322,15 @@ INLINE real real_log(real x) { return BY_PRECISION(logf, log)(x); }
 INLINE vec_bits sign_of(vec v) { return to_bits(v) & to_bits(splat((real)-0.0)); }
 INLINE vec vabs(vec v) { return from_bits(to_bits(v) ^ sign_of(v)); }
 
+/* A sum of squares in two chains that are taken in turn, so that each waits half as long. */
+typedef struct {
+    vec later, earlier;
+} square_chains;
+
+KERNEL void add_square(square_chains *sum, vec x) {
+    *sum = (square_chains){madd(x, x, sum->earlier), sum->later};
+}
+
 INLINE vec add_or_max(vec a, vec b, bool maximum) { return maximum ? vmax(a, b) : a + b; }
 
 /* Spreads the sum or maximum of the first n lanes over those lanes. The rest must be neutral. */
@@ -326,42 +347,54 @@ INLINE real sum_lanes(vec v) { return first_lane(across(v, LANES, false)); }
 INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 0); }
 INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, LANE_ALTERNATE, 1); }
 
-/* The sums of neighbouring lanes: a's, then b's. */
-INLINE vec add_pairs(vec a, vec b) { return evens(a, b) + odds(a, b); }
+/* Half of a's and b's lanes, in one instruction: alternate lanes of each piece or, once each stands
+ * for enough `merged` vectors to fill a piece, alternate pieces. */
+INLINE vec deal(vec a, vec b, const int merged, const bool odd) {
+    if (merged < PIECE_LANES)
+        return odd ? SHUFFLE(a, b, LANE_WITHIN_PIECES, 1) : SHUFFLE(a, b, LANE_WITHIN_PIECES, 0);
+    return odd ? SHUFFLE(a, b, LANE_OF_PIECES, 1) : SHUFFLE(a, b, LANE_OF_PIECES, 0);
+}
 
-/* Folds `count` vectors, a power of two, into one whose lanes are split evenly among their partial
- * sums. With LANES of them, lane i is the sum of v[i]: three instructions a vector, where sum_lanes
- * takes two per halving. Overwrites v. */
-INLINE vec fold(vec *v, const int count) {
+INLINE vec add_pairs(vec a, vec b, const int merged) {
+    return deal(a, b, merged, false) + deal(a, b, merged, true);
+}
+
+/* Folds `count` vectors, a power of two, of which each is `merged` folded ones. Once LANES are
+ * merged, lane i is the sum of the i-th: three instructions a vector, where sum_lanes takes two per
+ * halving. Overwrites v. */
+INLINE vec fold_further(vec *v, const int count, const int merged) {
     UNROLL
-    for (int half = count / 2; half > 0; half /= 2) {
+    for (int round = 1; round < count; round *= 2) {
         UNROLL
-        for (int i = 0; i < half; i++) v[i] = add_pairs(v[2 * i], v[2 * i + 1]);
+        for (int i = 0; i < count / round / 2; i++)
+            v[i] = add_pairs(v[2 * i], v[2 * i + 1], merged * round);
     }
     return v[0];
 }
+
+INLINE vec fold(vec *v, const int count) { return fold_further(v, count, 1); }
 
 /* sum_lanes of four vectors, for little more than the price of one. */
 INLINE void sum_four(real sums[4], vec a, vec b, vec c, vec d) {
 #if LANES >= 4
     vec all = fold((vec[]){a, b, c, d}, 4);
     UNROLL
-    for (int left = LANES; left > 4; left /= 2) all = add_pairs(all, all);
+    for (int merged = 4; merged < LANES; merged *= 2) all = add_pairs(all, all, merged);
     memcpy(sums, &all, 4 * sizeof *sums);
 #else
     sums[0] = sum_lanes(a), sums[1] = sum_lanes(b), sums[2] = sum_lanes(c), sums[3] = sum_lanes(d);
 #endif
 }
 
-/* Each round rotates the bits of an element's (row, lane) address by one. */
+/* Each round trades one bit of an element's row for one of its lane. */
 INLINE void transpose(vec v[LANES]) {
     UNROLL
-    for (int round = 1; round < LANES; round *= 2) {
+    for (int merged = 1; merged < LANES; merged *= 2) {
         vec next[LANES];
         UNROLL
         for (int i = 0; i < LANES / 2; i++) {
-            next[i] = evens(v[2 * i], v[2 * i + 1]);
-            next[i + LANES / 2] = odds(v[2 * i], v[2 * i + 1]);
+            next[i] = deal(v[2 * i], v[2 * i + 1], merged, false);
+            next[i + LANES / 2] = deal(v[2 * i], v[2 * i + 1], merged, true);
         }
         UNROLL
         for (int i = 0; i < LANES; i++) v[i] = next[i];

@@ -9,7 +9,7 @@ static bool extension_plan(network_layer *layer) {
     layer->out = settings->units ? (image_shape){1, 1, settings->units} : layer->in;
     layer->parameters.units = settings->parameters;
     layer->work = layer->inputs + settings->parameters;
-    layer->space = larger(layer->inputs, settings->parameters);
+    layer->space = layer->inputs;
     return true;
 }
 
@@ -18,25 +18,32 @@ static void extension_forward(const network_layer *layer, layer_arrays *arrays, 
     for (size_t r = part.row; r < part.row + part.rows; r++)
         CALL_EXTENSION(layer->extension, forward, row_of(arrays->x, r), arrays->matrix.current,
                        row_of(arrays->a, r), layer->inputs, layer->outputs);
+    arrays->has_gradient = false;
     (void)own;
 }
 
-/* The user's function gives both results, so the one that is not wanted goes to spare memory. */
-INLINE void call_backward(const network_layer *layer, layer_arrays *arrays, size_t r, real *dx,
-                          real *gradient) {
-    CALL_EXTENSION(layer->extension, backward, row_of(arrays->x, r), arrays->matrix.current,
-                   row_of(arrays->delta, r), dx, gradient, layer->inputs, layer->outputs);
+/* The user's function gives dx and the gradient at once. A `dx` of stride 0 is only spare memory.
+ */
+static void call_backward(const network_layer *layer, layer_arrays *arrays, row_block dx,
+                          region part, layer_space *own) {
+    real *gradient = layer->parameters.units ? arrays->matrix.gradient : own->space;
+    if (!own->adds) fill(gradient, 0, layer->parameters.units);
+    for (size_t r = part.row; r < part.row + part.rows; r++)
+        CALL_EXTENSION(layer->extension, backward, row_of(arrays->x, r), arrays->matrix.current,
+                       row_of(arrays->delta, r), row_of(dx, r), gradient, layer->inputs,
+                       layer->outputs);
+    arrays->has_gradient = true;
 }
 
 static void extension_backward(const network_layer *layer, layer_arrays *arrays, region part,
                                layer_space *own) {
-    for (size_t r = part.row; r < part.row + part.rows; r++)
-        call_backward(layer, arrays, r, row_of(arrays->dx, r), own->space);
+    call_backward(layer, arrays, arrays->dx, part, own);
 }
 
+/* Only the lowest layer that learns has not been passed back through. */
 static void extension_gradient(const network_layer *layer, layer_arrays *arrays, size_t rows,
                                bool adds, layer_space *own) {
-    if (!adds) fill(arrays->matrix.gradient, 0, layer->parameters.units);
-    for (size_t r = 0; r < rows; r++)
-        call_backward(layer, arrays, r, own->space, arrays->matrix.gradient);
+    if (!arrays->has_gradient)
+        call_backward(layer, arrays, (row_block){own->space, 0}, (region){.rows = rows}, own);
+    (void)adds;
 }

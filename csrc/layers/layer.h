@@ -15,12 +15,14 @@ typedef struct {
     row_block a, delta; /* its output, and dLoss/da */
     row_block kept;     /* layer->kept numbers, which start as 0 and which only this layer writes */
     matrix_work matrix;
+    bool has_gradient; /* for a layer whose `backward` stores that too */
 } layer_arrays;
 
 /* What one worker has to itself. */
 typedef struct {
     matrix_space matrix;
     real *space; /* layer->space numbers, which any other layer may overwrite between calls */
+    bool adds;   /* what `gradient` will be told */
 } layer_space;
 
 typedef struct {

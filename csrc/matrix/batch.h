@@ -82,6 +82,22 @@ INLINE void matrix_pass_back(const matrix *m, const matrix_work *work, row_block
     multiply_by_lines(m, work, !m->by_unit, d, NULL, dx, part, space);
 }
 
+/* to = W from + b or, going `back`, W^T from, for arrays with a lane for each sample. */
+INLINE void matrix_multiply_across(const matrix *m, const matrix_work *work, const bool back,
+                                   const real *from, real *to, size_t lanes) {
+    const product p = {.depth = back ? m->units : m->inputs,
+                       .a = work->current + weights_offset(m),
+                       .a_stride = m->by_unit == back ? 1 : m->stride,
+                       .a_step = m->by_unit == back ? m->stride : 1,
+                       .b = from,
+                       .b_stride = lanes,
+                       .start = back ? NULL : work->current,
+                       .starts_by_row = !back,
+                       .c = to,
+                       .c_stride = lanes};
+    multiply_densely(&p, back ? m->inputs : m->units, 0, lanes);
+}
+
 /* ---- The gradient: the sum over the samples of d x^T, and of d ---- */
 
 typedef struct {
@@ -210,10 +226,10 @@ static void emit_biases(const matrix *m, gradient_factors g, gradient_sink to, w
     const region part = share_of_biases(m, share);
     for (size_t i = part.column; part.rows && i < part.column + part.columns; i += LANES) {
         vec even = to.adds ? load(to.corner + i) : splat(0), odd = splat(0);
-        size_t r = 0;
-        for (; r + 1 < g.rows; r += 2)
-            even += load(row_of(g.d, r) + i), odd += load(row_of(g.d, r + 1) + i);
-        vec sum = (r < g.rows ? even + load(row_of(g.d, r) + i) : even) + odd;
+        const real *d = g.d.at + i;
+        for (size_t left = g.rows / 2; left; left--, d = onward(d, 2 * g.d.stride))
+            even += load(d), odd += load(d + g.d.stride);
+        vec sum = (g.rows % 2 ? even + load(d) : even) + odd;
         if (to.by)
             step_piece(&to, 0, i, (real *)&sum, 1, LANES);
         else

@@ -233,7 +233,7 @@ KERNEL vec dot_lanes(const line_set *lines, size_t first, const real *d, const l
     const size_t count = (smaller(LANES, lines->count - first) + GROUP_LINES - 1) / GROUP_LINES;
     for (size_t g = 0; g < count; g++)
         groups[g] = dot_group(lines, first + g * GROUP_LINES, d, form);
-    return fold(groups, LANES / GROUP_LINES);
+    return fold_further(groups, LANES / GROUP_LINES, GROUP_LINES);
 }
 
 KERNEL void store_dots(const line_set *lines, size_t first, vec dots, real *out,
@@ -266,7 +266,7 @@ INLINE void dot_all_lines(const line_set *lines, const real *d, const real *star
         return;
     }
     vec groups[LANES / GROUP_LINES] = {dot_group(lines, 0, d, ALL_LINES)};
-    store(out, fold(groups, LANES / GROUP_LINES) + load(start));
+    store(out, fold_further(groups, LANES / GROUP_LINES, GROUP_LINES) + load(start));
 }
 
 OUTLINE void dot_lines(const line_set *lines, const real *d, real *out) {

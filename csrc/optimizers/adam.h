@@ -42,13 +42,14 @@ static void adam_rules(const weight_update *u, size_t l, step_rules *rules) {
     const cmlp_config *c = u->optimizer->config;
     const double *powers = state_of(u->optimizer, l, 0),
                  correction = sqrt(1 - powers[1] * c->beta2);
-    rules->weights = rules->biases = (step_rule){
+    const step_rule by = {
         .form = OWN_FORM,
         .rate = (real)(u->optimizer->rate.now * correction / (1 - powers[0] * c->beta1)),
         .decay = (real)c->weight_decay,
         .own_loop = adam_loop,
         .own = {(real)c->beta1, (real)(1 - c->beta1), (real)c->beta2, (real)(1 - c->beta2),
                 (real)(c->epsilon * correction)}};
+    rules->weights = by, rules->biases = by;
     if (!c->decay_biases) rules->biases.decay = 0;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     vec x_squares, delta_squares; /* of one sample: the lanes add up to |x|^2 and |delta|^2 */
     layer_arrays arrays;
     row_block z, slope; /* f(a) and f'(a). `a` lies in z, or in delta if f needs it kept apart */
+    real *slope_across; /* of a narrow network; see engine/across.h */
     outer_product step; /* what shape_sample returned */
 
     /* For an optimizer that shapes gradients. */

@@ -2,7 +2,7 @@
  *
  * Each job has one share for each worker. A helper always gets the same share, so that what it
  * works on stays in its cache. If the machine is busy and it has not begun, the caller does that
- * share. */
+ * share. Helpers that cost more time than they save are sent away for a while. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* The four things that team.c needs from the operating system. */
+/* The five things that team.c needs from the operating system. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,6 +22,12 @@ static void join_thread(os_thread thread) {
 
 static void yield_thread(void) { SwitchToThread(); }
 
+static double steady_seconds(void) {
+    LARGE_INTEGER ticks, per_second;
+    QueryPerformanceCounter(&ticks), QueryPerformanceFrequency(&per_second);
+    return (double)ticks.QuadPart / (double)per_second.QuadPart;
+}
+
 static size_t usable_cpus(void) {
     DWORD_PTR process = 0, system;
     GetProcessAffinityMask(GetCurrentProcess(), &process, &system);
@@ -33,6 +39,7 @@ static size_t usable_cpus(void) {
 #else
 #include <pthread.h>
 #include <sched.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef pthread_t os_thread;
@@ -45,6 +52,12 @@ static bool start_thread(os_thread *thread, os_result (*run)(void *), void *argu
 
 static void join_thread(os_thread thread) { pthread_join(thread, NULL); }
 static void yield_thread(void) { sched_yield(); }
+
+static double steady_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
 
 static size_t usable_cpus(void) {
 #ifdef __linux__

@@ -132,7 +132,7 @@ void reseal(snapshot model);
 
 // clang-format off
 #define PATHS(X)                                                                                  \
-    X(usual_step) X(short_rows) X(packed_softmax) X(by_unit) X(backlog) X(look_ahead) X(sweep)    \
+    X(usual_step) X(across) X(across_and_back) X(by_unit) X(backlog) X(look_ahead) X(sweep)    \
     X(listed_lines) X(skipping) X(skipping_in_gradient) X(pairs) X(pairs_in_gradient) X(threads)
 // clang-format on
 

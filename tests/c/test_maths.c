@@ -124,6 +124,9 @@ static void test_sizes(void) {
         describe("sizes %zu-%zu-%zu", shape[0], shape[1], shape[2]);
         compare(test_config(shape[0], layers, 2), (trial){.rows = 4, .batch = 1});
         compare(test_config(shape[0], layers, 2), (trial){.rows = 8, .batch = 7, .sparse = i % 2});
+        if (shape[i % 3] <= 65)
+            compare(test_config(shape[0], layers, 2),
+                    (trial){.rows = 31, .batch = 31, .frozen = i % 5 / 3});
     }
 }
 
@@ -168,6 +171,7 @@ static void test_activations_and_losses(void) {
             if (cmlp_create(&config, &net) == CMLP_UNSUITED_LOSS) continue;
             cmlp_destroy(net);
             compare(config, (trial){.rows = 6, .batch = 5, .weight_columns = joint ? 1 : 3});
+            compare(config, (trial){.rows = 15, .batch = 15, .weight_columns = l % 2});
             compared++;
         }
     CHECK(compared >= 40);

@@ -64,15 +64,34 @@ static void test_narrow_paths(void) {
     describe("the paths of narrow layers");
     train(config, 8, 1, 1);
     CHECK(cmlp_took_usual_step == HAS_VECTORS);
-    train(config, 8, 8, 1);
-    CHECK(cmlp_took_short_rows == HAS_VECTORS);
-    const bool has_eight_lanes = HAS_VECTORS && strcmp(cmlp_isa(), "baseline") &&
-                                 (dtype == CMLP_FLOAT32 || !strcmp(cmlp_isa(), "avx512"));
-    CHECK(cmlp_took_packed_softmax == has_eight_lanes);
+    train(config, 32, 32, 1);
+    CHECK(cmlp_took_across_and_back == HAS_VECTORS);
+}
+
+/* Few rows keep to vectors of their own, and many go across the lanes, with the same bits. */
+static void test_rows_across(size_t inputs, size_t outputs, const char *activation) {
+    const cmlp_layer layers[] = {DENSE(11, "tanh"), DENSE(outputs, activation)};
+    cmlp_config config = default_config(inputs, layers, COUNT(layers));
+    config.missing = inputs == 2;
+    describe("rows across %zu-11-%zu", inputs, outputs);
+    cmlp_network *net = create_trained(&config);
+    const cmlp_data data = random_data(&config, 128 + 14, 1);
+    cmlp_took_across = false;
+    const char *together = predictions_of(net, data.x);
+    CHECK(cmlp_took_across == HAS_VECTORS);
+    const size_t bytes = outputs * (dtype == CMLP_FLOAT32 ? sizeof(float) : sizeof(double));
+    for (size_t row = 0; row < data.x.rows; row += 2)
+        CHECK(same_reals(predictions_of(net, rows_of(data, row, 2).x), together + row * bytes,
+                         2 * outputs));
+    cmlp_destroy(net);
 }
 
 void test_paths(void) {
     test_narrow_paths();
+    test_rows_across(2, 1, "linear");
+    test_rows_across(19, 3, "linear");
+    test_rows_across(5, 7, "softmax");
+    test_rows_across(3, 19, "softmax");
     const size_t large[] = {LARGE_PLAIN, LARGE_SCALED, LARGE_DEFAULTS, LARGE_WITH_MOMENTUM};
     for (size_t i = 0; i < COUNT(large); i++) test_online_paths(large[i]);
     test_lines_of_inactive_units(LAGGING);
