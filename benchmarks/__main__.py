@@ -34,7 +34,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     """Run the benchmarks on one core."""
     arguments = parse_arguments()
-    with machine.cores(1):
+    switches = machine.PEERS_AT_AVX2 if machine.IS_HELD_TO_AVX2 else {}
+    with machine.cores(1), machine.environment(**switches):
         from benchmarks import suite  # Only now: libraries size their thread pools on import.
 
         suite.run(arguments)

@@ -22,6 +22,14 @@ THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+IS_HELD_TO_AVX2 = os.environ.get("CMLP_ISA") == "avx2"
+PEERS_AT_AVX2 = {  # ONNX Runtime has no such switch, and FANN uses no wide vectors.
+    "NUMBA_CPU_FEATURES": "-avx512f",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 CAN_PIN = hasattr(os, "sched_setaffinity")
 CORES = sorted(os.sched_getaffinity(0) if CAN_PIN else range(os.cpu_count() or 1))
 
@@ -71,4 +79,6 @@ def describe() -> str:
     processor = fields.get("model name", platform.machine())
     if "cpu family" in fields:  # Virtual machines often give a vague name.
         processor += f" (family {fields['cpu family']}, model {fields['model']})"
+    if "CMLP_ISA" in os.environ:
+        processor += f" held to {os.environ['CMLP_ISA']}"
     return f"{processor}, {platform.system()}, Python {platform.python_version()}"

@@ -52,12 +52,12 @@ def draw(seed: int, count: int = 12) -> list[Shape]:
     return shapes
 
 
-def draw_small(seed: int, count: int = 8) -> list[Shape]:
-    """Likewise from 100 to 10,000 weights, with one output and two in turn."""
+def draw_tiny(seed: int, count: int = 8) -> list[Shape]:
+    """Likewise from 50 to 1,000 weights, with one output and several in turn."""
     rng = random.Random(UNSEEN + seed)
-    edges = [100 * 100 ** (i / count) for i in range(count + 1)]
+    edges = [50 * 20 ** (i / count) for i in range(count + 1)]
     return [
-        _draw_widths(rng, rng.randint(1, 2), 1 + i % 2, fewest, most)
+        _draw_widths(rng, rng.randint(1, 2), rng.randint(2, 5) if i % 2 else 1, fewest, most)
         for i, (fewest, most) in enumerate(itertools.pairwise(edges))
     ]
 

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks import machine
 from benchmarks.data import Array
 from benchmarks.libraries import Model
 from benchmarks.stems import Stem
 from benchmarks.task import BETA1, BETA2, EPSILON, MOMENTUM, Task
 
 # XLA reads its flags when it is first used, and sizes its thread pool by the CPU affinity.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512"
-)
+WIDTH = "max_isa=AVX2" if machine.IS_HELD_TO_AVX2 else "prefer_vector_width=512"
+os.environ.setdefault("XLA_FLAGS", f"--xla_cpu_multi_thread_eigen=false --xla_cpu_{WIDTH}")
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 

@@ -2,7 +2,8 @@
 
 SECTIONS = {
     "online": "dense:online",
-    "random": "dense:random_shapes",
+    "tiny": "dense:tiny",
+    "larger": "dense:larger",
     "tanh": "dense:tanh",
     "step": "dense:step",
     "batch": "dense:batch",
@@ -13,7 +14,6 @@ SECTIONS = {
     "conv": "convolution:run",
     "cold-start": "cold_start:run",
     "steady": "steady:run",
-    "isa": "instruction_sets:run",
     "threads": "threads:run",
     "features": "features:run",
     "calls": "calls:run",

@@ -10,7 +10,7 @@ from benchmarks import shapes
 from benchmarks.contest import MANY_ROWS, ONE_ROW, TRAINING, WITH_DEFAULTS, Contest
 from benchmarks.libraries.with_cmlp import SteppingModel
 from benchmarks.report import Table
-from benchmarks.shapes import LARGE, MEDIUM, ONE_OUTPUT, SMALL, TINY
+from benchmarks.shapes import LARGE, MEDIUM, ONE_OUTPUT, SMALL, TINY, Shape
 from benchmarks.task import Task
 
 COMPILED_PEERS = ("numba", "jax", "fann")  # Online, the others are many times slower.
@@ -30,16 +30,28 @@ def online(contest: Contest) -> Iterator[Table]:
     yield Table("Online training", UNIT, rows, headlines)
 
 
-def random_shapes(contest: Contest) -> Iterator[Table]:
-    """The same on drawn shapes."""
-    drawn = [*shapes.draw_small(contest.seed), *shapes.draw(contest.seed)]
+def _online_on(contest: Contest, drawn: list[Shape], size: str) -> Table:
     tasks = map(Task, contest.choose_shapes(drawn))
     rows = [contest.compare(TRAINING, task, COMPILED_PEERS, WITH_DEFAULTS) for task in tasks]
     headlines = {
-        "Speed-up": "Online, fixed rate, drawn shapes",
-        "Speed-up, defaults": "Online, the defaults, drawn shapes",
+        "Speed-up": f"Online, {size}, momentum",
+        "Speed-up, defaults": f"Online, {size}, the defaults",
     }
-    yield Table("Online training, drawn shapes", f"{UNIT} Seed {contest.seed}.", rows, headlines)
+    return Table(f"Online training, {size}", f"{UNIT} Seed {contest.seed}.", rows, headlines)
+
+
+def tiny(contest: Contest) -> Iterator[Table]:
+    """The same, and `predict` on a matrix, on drawn shapes of under 1,000 weights."""
+    drawn = contest.choose_shapes(shapes.draw_tiny(contest.seed))
+    yield _online_on(contest, drawn, "under 1,000 weights")
+    rows = [contest.compare(MANY_ROWS, Task(shape), PREDICTING_PEERS) for shape in drawn]
+    title = "Many rows, under 1,000 weights"
+    yield Table(title, UNIT, rows, {"Speed-up": title})
+
+
+def larger(contest: Contest) -> Iterator[Table]:
+    """Online training on drawn shapes of up to a million weights."""
+    yield _online_on(contest, shapes.draw(contest.seed), "larger")
 
 
 def tanh(contest: Contest) -> Iterator[Table]:
@@ -85,8 +97,8 @@ def many_rows(contest: Contest) -> Iterator[Table]:
 
 
 def narrow(contest: Contest) -> Iterator[Table]:
-    """Mini-batches and many rows, where no layer has more than 16 units."""
-    chosen = contest.choose_shapes([TINY, *shapes.draw_between(contest.seed, 4, 16, count=4)])
+    """Mini-batches, where no layer has more than 16 units."""
+    chosen = contest.choose_shapes(shapes.draw_between(contest.seed, 4, 16, count=5))
     tasks = [
         Task(shape, optimizer=optimizer, batch_size=size)
         for shape, optimizer in zip(chosen, itertools.cycle(("SGD", "Adam")))
@@ -96,6 +108,3 @@ def narrow(contest: Contest) -> Iterator[Table]:
     yield Table(
         "Mini-batches, narrow layers", UNIT, rows, {"Speed-up": "Mini-batches, narrow layers"}
     )
-    rows = [contest.compare(MANY_ROWS, Task(shape), PREDICTING_PEERS) for shape in chosen]
-    title = "Predicting many rows, narrow layers"
-    yield Table(title, UNIT, rows, {"Speed-up": title})
