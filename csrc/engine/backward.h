@@ -6,28 +6,24 @@
 
 #include "loss.h"
 
-/* Turns part of dLoss/dz into dLoss/da, in place. Returns its squares. */
-INLINE vec apply_slopes(const layer_scratch *s, region part) {
+/* Turns part of dLoss/dz into dLoss/da, in place. Returns its squares. A `usual` one is already
+ * padded with zeros. */
+INLINE vec apply_slopes(const layer_scratch *s, region part, const bool usual) {
     real *delta = corner_of(s->arrays.delta, part);
     const real *slope = corner_of(s->slope, part);
-    const size_t last = (part.columns - 1) / LANES * LANES, stride = s->slope.stride;
-    vec squares = splat(0), earlier = splat(0);
-    for (size_t r = 0, at = 0; last && r < part.rows; r++, at += stride) {
-        vec of_row = splat(0);
+    const size_t last = usual ? part.columns : (part.columns - 1) / LANES * LANES,
+                 stride = s->slope.stride;
+    square_chains squares = {0};
+    for (size_t r = 0, at = 0; last && r < part.rows; r++, at += stride)
         for (size_t i = at; i < at + last; i += LANES) {
             const vec d = load(delta + i) * load(slope + i);
-            store(delta + i, d);
-            of_row = madd(d, d, of_row);
+            store(delta + i, d), add_square(&squares, d);
         }
-        squares += of_row;
+    for (size_t r = 0, i = last; !usual && r < part.rows; r++, i += stride) { /* as in map_unit */
+        const vec d = keep_first(load(delta + i) * load(slope + i), part.columns - last, 0);
+        store(delta + i, d), add_square(&squares, d);
     }
-    for (size_t r = 0, i = last; r < part.rows; r++, i += stride) { /* as in map_unit */
-        const vec d = keep_first(load(delta + i) * load(slope + i), part.columns - last, 0),
-                  sum = madd(d, d, earlier);
-        store(delta + i, d);
-        earlier = squares, squares = sum;
-    }
-    return squares + earlier;
+    return squares.later + squares.earlier;
 }
 
 /* One sample's deltas, from the output layer's down to layer `lowest`. Returns the squares of those
@@ -42,7 +38,7 @@ INLINE vec backward_sample(const pass *p, size_t lowest, const bool usual) {
                                     s->arrays.dx.at);
         else
             kind_of(layer)->backward(layer, &s->arrays, below, &p->worker->own);
-        total += s[-1].delta_squares = apply_slopes(s - 1, below);
+        total += s[-1].delta_squares = apply_slopes(s - 1, below, usual);
     }
     return total;
 }
@@ -52,7 +48,7 @@ static void backward_layer(const pass *p, size_t l, region part) {
     const network_layer *layer = &p->net->layers[l];
     layer_scratch *s = &p->s->layers[l];
     kind_of(layer)->backward(layer, &s->arrays, part, &p->worker->own);
-    if (l > 0) p->worker->delta_squares += apply_slopes(s - 1, part);
+    if (l > 0) p->worker->delta_squares += apply_slopes(s - 1, part, false);
 }
 
 /* Given the first layer's deltas, writes each row's dLoss/dx to `out`, in the user's units. It is

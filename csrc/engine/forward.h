@@ -36,7 +36,11 @@ OUTLINE vec drop_out(const pass *p, size_t l, region part) {
 /* Part of z_l from a_l. Returns its squares. A softmax is left to finish_output. */
 INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer_scratch *s,
                           region part, const bool usual) {
-    const bool slopes = p->purpose != PREDICTING;
+    if (usual && layer->activation == relu_id)
+        return map_padded(relu_unit, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
+    if (usual && layer->activation == linear_id)
+        return map_padded(linear_unit, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
+    const bool slopes = usual || p->purpose != PREDICTING;
     const vec squares =
         UNUSUALLY(layer->custom_activation)
             ? activate_custom(layer->custom_activation, s, part, slopes)

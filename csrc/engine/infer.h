@@ -45,7 +45,7 @@ OUTLINE void infer_sample(const pass *p, size_t depth, real *out) {
 }
 
 OUTLINE void infer_block(const pass *p, size_t depth, real *out) {
-    if (depth == p->net->depth && gains_across(p)) {
+    if (depth == p->net->depth && !p->takes_logs && gains_across(p)) {
         predict_across(p, out);
         return;
     }

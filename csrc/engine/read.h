@@ -65,7 +65,12 @@ INLINE void read_scaled_row(real *to, const cmlp_matrix *m, size_t row,
     }
     const real *shift = scaler->shift, *error = scaler->shift_error, *factor = scaler->factor;
     const size_t n = m->columns;
-    if (fits_a_real(m->type)) {
+    if (LANES > 1 && is_native(m)) {
+        const real *from = (const real *)row_address(m, row);
+        for (size_t i = 0; i < n; i += LANES)
+            store(to + i, (load_up_to(from + i, n - i) - load(shift + i) - load(error + i)) *
+                              load(factor + i));
+    } else if (fits_a_real(m->type)) {
         read_row(to, m, row);
         for (size_t i = 0; i < n; i += LANES)
             store(to + i, (load(to + i) - load(shift + i) - load(error + i)) * load(factor + i));

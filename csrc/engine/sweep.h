@@ -64,7 +64,7 @@ OUTLINE void sweep(cmlp_network *net, const batch_run *run) {
         }
         matrix_pass_back_and_step(m, &s->arrays.matrix, s->arrays.delta.at, s->arrays.dx.at, &g,
                                   length_of(m, s, &g));
-        s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs});
+        s[-1].delta_squares = apply_slopes(s - 1, (region){0, 1, 0, m->inputs}, false);
     }
     finish_update(&u, kind);
 }

@@ -80,22 +80,26 @@ KERNEL vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope,
 /* The rows' last vectors come apart, so that narrow rows make one tight loop. */
 KERNEL vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
     const size_t last = (block.width - 1) / LANES * LANES;
-    vec squares = splat(0), earlier = splat(0);
-    for (size_t row = 0, at = 0; last && row < block.rows; row++, at += block.stride) {
-        vec of_row = splat(0);
-        for (size_t i = at; i < at + last; i += LANES) {
-            const vec value = map_vector(unit, a, z, slope, i, LANES, false);
-            of_row = madd(value, value, of_row);
-        }
-        squares += of_row;
-    }
-    for (size_t row = 0; row < block.rows; row++) {
-        const vec value = map_vector(unit, a, z, slope, row * block.stride + last,
-                                     block.width - last, true),
-                  sum = madd(value, value, earlier); /* two chains, taken in turn */
-        earlier = squares, squares = sum;
-    }
-    return squares + earlier;
+    square_chains squares = {0};
+    for (size_t row = 0, at = 0; last && row < block.rows; row++, at += block.stride)
+        for (size_t i = at; i < at + last; i += LANES)
+            add_square(&squares, map_vector(unit, a, z, slope, i, LANES, false));
+    for (size_t row = 0; row < block.rows; row++)
+        add_square(&squares, map_vector(unit, a, z, slope, row * block.stride + last,
+                                        block.width - last, true));
+    return squares.later + squares.earlier;
+}
+
+/* The same for one row whose padding is 0 already, where f(0) = 0. */
+KERNEL vec map_padded(with_slope unit(vec), const real *a, real *z, real *slope, size_t n) {
+    square_chains squares = {0};
+    size_t i = 0;
+    do {
+        const with_slope result = unit(load(a + i));
+        store(z + i, result.value), store(slope + i, result.slope);
+        add_square(&squares, result.value);
+    } while ((i += LANES) < n);
+    return squares.later + squares.earlier;
 }
 
 /* z = f(a), padded with zeros, and unless it is NULL slope = f'(a). Returns the squares of z. Does

@@ -156,7 +156,6 @@ INLINE size_t count_bits(uint64_t bits) {
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec v) { *(unaligned_vec *)to = v; }
-INLINE vec lane_numbers(void) { return (vec){EACH_LANE(LANE_PLUS, 0)}; }
 INLINE vec_bits lane_indices(void) { return (vec_bits){EACH_LANE(LANE_PLUS, 0)}; }
 
 /* For a value that is used twice: GCC would otherwise load it twice, and loads are the scarcer. */
@@ -196,12 +195,23 @@ KERNEL vec choose(vec_bits mask, vec yes, vec no) {
 #endif
 }
 
+/* A mask of the first n lanes, where n may exceed LANES. A table is sooner than a comparison. */
+KERNEL vec_bits first_lanes(size_t n) {
+#define LANE_SET(i, k) ~(real_bits)0
+    static const real_bits masks[2 * LANES] = {EACH_LANE(LANE_SET, 0)};
+    vec_bits mask;
+    memcpy(&mask, masks + LANES - smaller(n, LANES), sizeof mask);
+    return mask;
+}
+
 /* The first n lanes of v, and `rest` in the others. n may exceed LANES. */
 KERNEL vec keep_first(vec v, size_t n, real rest) {
 #if VECTOR_BYTES == 64
     return X86(mask_mov)(splat(rest), (1u << smaller(n, LANES)) - 1, v);
+#elif LANES == 1
+    return n ? v : rest;
 #else
-    return choose(MASK(lane_numbers() < splat((real)(int)n)), v, splat(rest));
+    return choose(first_lanes(n), v, splat(rest));
 #endif
 }
 
@@ -210,7 +220,7 @@ INLINE vec load_first(const real *from, size_t n) {
 #if VECTOR_BYTES == 64
     return X86(maskz_loadu)((1u << n) - 1, from);
 #elif VECTOR_BYTES == 32
-    return X86(maskload)(from, (__m256i)(lane_numbers() < splat((real)(int)n)));
+    return X86(maskload)(from, (__m256i)first_lanes(n));
 #else
 #define LANE_IF_PRESENT(i, n) ((size_t)(i) < (n) ? from[i] : 0)
     return (vec){EACH_LANE(LANE_IF_PRESENT, n)};
@@ -252,6 +262,8 @@ INLINE vec load_doubles(const double *from, const double *shift, size_t n) {
 INLINE void store_first(real *to, vec v, size_t n) {
 #if VECTOR_BYTES == 64
     X86(mask_storeu)(to, (1u << n) - 1, v);
+#elif VECTOR_BYTES == 32
+    X86(maskstore)(to, (__m256i)first_lanes(n), v);
 #else
     UNROLL
     for (size_t i = 0; i < LANES; i++)
@@ -423,7 +435,7 @@ INLINE bool any_above(vec v, real limit) {
 #if VECTOR_BYTES == 64
     return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(v, splat(limit), _CMP_GT_OQ);
 #else
-    return nonzero_lanes(choose(MASK(v > splat(limit)), splat(1), splat(0)));
+    return nonzero_lanes(from_bits(MASK(v > splat(limit)) & to_bits(splat(1))));
 #endif
 }
 
@@ -435,6 +447,19 @@ INLINE size_t list_nonzero_lanes(uint32_t *list, vec v, uint32_t first) {
     __m512i indices = _mm512_add_epi32(lanes, _mm512_set1_epi32((int)first));
     _mm512_storeu_si512(list, _mm512_maskz_compress_epi32((__mmask16)bits, indices));
     return (size_t)__builtin_popcount(bits);
+#elif LANES >= 4
+    typedef uint32_t four __attribute__((vector_size(16)));
+    static const four set_bits[16] = {{0},    {0},       {1},       {0, 1},      {2},    {0, 2},
+                                      {1, 2}, {0, 1, 2}, {3},       {0, 3},      {1, 3}, {0, 1, 3},
+                                      {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    size_t count = 0;
+    UNROLL
+    for (uint32_t i = 0; i < LANES; i += 4, bits >>= 4) {
+        const four indices = set_bits[bits % 16] + first + i;
+        memcpy(list + count, &indices, sizeof indices);
+        count += UINT64_C(0x4332322132212110) >> bits % 16 * 4 & 7; /* how many are set */
+    }
+    return count;
 #else
     size_t count = 0;
     UNROLL

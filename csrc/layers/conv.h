@@ -7,7 +7,6 @@
 
 #include "layer.h"
 
-#define PATCH_BLOCK (16 * TILE_ROWS) /* of those, going back */
 #define REALS_PER_OFFSET ((sizeof(size_t) + sizeof(real) - 1) / sizeof(real))
 
 INLINE size_t stride_along(const cmlp_layer *settings, int axis) {
@@ -52,7 +51,7 @@ static bool conv_plan(network_layer *layer) {
     layer->work = layer->out.height * layer->out.width * matrix_size(&layer->parameters);
     layer->folding = ABSORBS_SCALE;
     layer->kept = settings->same_padding ? 2 * padded((size_t)framed + LANES) : 0; /* x, then dx */
-    layer->space = CONV_BLOCK * padded(settings->units) + PATCH_BLOCK * patch_stride(inputs) +
+    layer->space = CONV_BLOCK * padded(settings->units) + CONV_BLOCK * patch_stride(inputs) +
                    (CONV_BLOCK + inputs) * REALS_PER_OFFSET + LANES;
     return true;
 }
@@ -99,7 +98,7 @@ static conv_walk start_walk(const network_layer *layer, row_block images, size_t
     conv_walk walk = {.layer = layer, .images = images, .sample = first, .end = first + samples};
     walk.outputs = (row_block){own->space, padded(layer->out.channels)};
     walk.patch_gradients = (row_block){row_of(walk.outputs, CONV_BLOCK), patch_stride(inputs)};
-    walk.offsets = (void *)row_of(walk.patch_gradients, PATCH_BLOCK);
+    walk.offsets = (void *)row_of(walk.patch_gradients, CONV_BLOCK);
     size_t *in_patch = walk.offsets + CONV_BLOCK;
     for (size_t i = 0, start = 0; i < inputs; start += pitch)
         for (size_t k = 0; k < span; k++) in_patch[i++] = start + k;
@@ -147,17 +146,17 @@ INLINE void move_outputs(conv_walk at, row_block images, const bool into_block) 
     }
 }
 
-/* Adds the patch gradients of positions [first, first + count) into the images. */
-static void add_patches(const conv_walk *walk, size_t first, size_t count) {
+/* Adds the patch gradients of the block into the images. */
+static void add_patches(const conv_walk *walk) {
     const network_layer *layer = walk->layer;
     const size_t span = layer->settings->kernel[1] * layer->in.channels,
                  rows = layer->settings->kernel[0],
                  pitch = framed_shape(layer).width * layer->in.channels,
                  last = padded(span) - LANES;
     const row_block patches = walk->patch_gradients;
-    for (size_t k = 0; k < count; k++) {
+    for (size_t k = 0, count = walk->count; k < count; k++) {
         const real *from = row_of(patches, k);
-        real *to = walk->images.at + walk->offsets[first + k];
+        real *to = walk->images.at + walk->offsets[k];
         for (size_t y = 0; y < rows; y++, from += span, to += pitch) {
             for (size_t i = 0; i < last; i += LANES) store(to + i, load(to + i) + load(from + i));
             store(to + last, load(to + last) + keep_first(load(from + last), span - last, 0));
@@ -186,12 +185,9 @@ static void conv_backward(const network_layer *layer, layer_arrays *arrays, regi
         fill(row_of(dx, r), 0, layer->kept ? layer->kept / 2 : layer->inputs);
     for (conv_walk walk = start_walk(layer, dx, part.row, part.rows, own); next_block(&walk);) {
         move_outputs(walk, arrays->delta, true);
-        for (size_t first = 0; first < walk.count; first += PATCH_BLOCK) {
-            const size_t count = smaller(PATCH_BLOCK, walk.count - first);
-            matrix_pass_back(m, &arrays->matrix, rows_from(walk.outputs, first),
-                             walk.patch_gradients, (region){0, count, 0, m->inputs}, &own->matrix);
-            add_patches(&walk, first, count);
-        }
+        matrix_pass_back(m, &arrays->matrix, walk.outputs, walk.patch_gradients,
+                         (region){0, walk.count, 0, m->inputs}, &own->matrix);
+        add_patches(&walk);
     }
     move_frames(layer, arrays->dx, dx, part, false);
 }

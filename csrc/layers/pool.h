@@ -23,17 +23,17 @@ typedef struct {
     size_t lanes;                       /* how many are channels */
 } pool_window;
 
-#define FOR_EACH_PIXEL(at, window)                                                           \
-    for (size_t row_ = 0; row_ < (window).height; row_++)                                    \
-        for (size_t at = row_ * (window).down, end_ = at + (window).width * (window).across; \
-             at < end_; at += (window).across)
+#define FOR_EACH_PIXEL(at, window)                                                  \
+    for (size_t row_ = 0; row_ < (window).height; row_++)                           \
+        for (size_t pixel_ = 0, at = row_ * (window).down; pixel_ < (window).width; \
+             pixel_++, at += (window).across)
 
 /* Outputs are visited in order, so each may write whole vectors: the next covers the excess. */
 INLINE void visit_windows(const network_layer *layer, layer_arrays *arrays, region part,
-                          void visit(pool_window)) {
+                          void visit(pool_window), const size_t *size) {
     const image_shape out = layer->out;
-    pool_window w = {.height = layer->settings->kernel[0],
-                     .width = layer->settings->kernel[1],
+    pool_window w = {.height = size[0],
+                     .width = size[1],
                      .down = layer->in.width * out.channels,
                      .across = out.channels};
     for (size_t r = part.row; r < part.row + part.rows; r++) {
@@ -51,14 +51,24 @@ INLINE void visit_windows(const network_layer *layer, layer_arrays *arrays, regi
     }
 }
 
-/* NaN is passed on. */
-INLINE vec window_maximum(pool_window w) {
-    vec peak = load(w.x), flaws = splat(0);
-    FOR_EACH_PIXEL(at, w) peak = vmax(peak, load(w.x + at)), flaws += load(w.x + at) * 0;
-    return peak + flaws;
+/* Loops over the usual window would take longer than its arithmetic. */
+INLINE void visit_unrolled(const network_layer *layer, layer_arrays *arrays, region part,
+                           void visit(pool_window)) {
+    const size_t *size = layer->settings->kernel;
+    if (LANES > 1 && size[0] == 2 && size[1] == 2)
+        visit_windows(layer, arrays, part, visit, (const size_t[]){2, 2});
+    else
+        visit_windows(layer, arrays, part, visit, size);
 }
 
-INLINE void take_maximum(pool_window w) { store(w.a, window_maximum(w)); }
+/* NaN is passed on. */
+INLINE void take_maximum(pool_window w) {
+    vec peak = load(w.x), flaws = splat(0);
+    FOR_EACH_PIXEL(at, w)
+    peak = vmax(peak, load(w.x + at)),
+    flaws = madd(load(w.x + at), splat(0), flaws);
+    store(w.a, peak + flaws);
+}
 
 INLINE void take_mean(pool_window w) {
     vec total = splat(0);
@@ -68,7 +78,8 @@ INLINE void take_mean(pool_window w) {
 
 /* The first pixel that holds the maximum gets all of the delta. */
 INLINE void return_to_maximum(pool_window w) {
-    vec peak = window_maximum(w), left = load(w.delta);
+    vec peak = load(w.x), left = load(w.delta);
+    FOR_EACH_PIXEL(at, w) peak = vmax(peak, load(w.x + at));
     FOR_EACH_PIXEL(at, w) {
         vec taken = choose(MASK(load(w.x + at) == peak), left, splat(0));
         store_up_to(w.dx + at, taken, w.lanes);
@@ -90,22 +101,22 @@ INLINE void clear_dropped_pixels(const network_layer *layer, row_block dx, regio
 
 static void max_pool_forward(const network_layer *layer, layer_arrays *arrays, region part,
                              layer_space *own) {
-    (void)own, visit_windows(layer, arrays, part, take_maximum);
+    (void)own, visit_unrolled(layer, arrays, part, take_maximum);
 }
 
 static void max_pool_backward(const network_layer *layer, layer_arrays *arrays, region part,
                               layer_space *own) {
     clear_dropped_pixels(layer, arrays->dx, part);
-    (void)own, visit_windows(layer, arrays, part, return_to_maximum);
+    (void)own, visit_unrolled(layer, arrays, part, return_to_maximum);
 }
 
 static void average_pool_forward(const network_layer *layer, layer_arrays *arrays, region part,
                                  layer_space *own) {
-    (void)own, visit_windows(layer, arrays, part, take_mean);
+    (void)own, visit_windows(layer, arrays, part, take_mean, layer->settings->kernel);
 }
 
 static void average_pool_backward(const network_layer *layer, layer_arrays *arrays, region part,
                                   layer_space *own) {
     clear_dropped_pixels(layer, arrays->dx, part);
-    (void)own, visit_windows(layer, arrays, part, return_evenly);
+    (void)own, visit_windows(layer, arrays, part, return_evenly, layer->settings->kernel);
 }

@@ -38,6 +38,8 @@ INLINE size_t to_needed_velocity(const line_set *lines, size_t k) {
 #define STRIP_VECTORS (LANES > 1 ? 8 : 4)
 #define WIDE_STRIP_VECTORS (STRIP_VECTORS * REGISTERS / 16) /* long runs suit the prefetcher */
 
+#define EACH_SHORT_STRIP(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+
 KERNEL void add_line(vec *sum, real x, const real *line, const int vectors) {
     UNROLL_KERNEL
     for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(line + v * LANES), sum[v]);
@@ -49,7 +51,7 @@ KERNEL void combine_strip(const line_set *lines, const real *x, const real *star
     const int chains = vectors <= 4 && LANES > 1 ? 2 : 1;
     const size_t count = lines->count, stride = lines->stride;
     const real *w = lines->w + column;
-    vec sum[2][WIDE_STRIP_VECTORS];
+    vec sum[2][LANES > 1 ? WIDE_STRIP_VECTORS : 8];
     UNROLL_KERNEL
     for (int v = 0; v < vectors; v++) {
         sum[0][v] = start ? load(start + column + v * LANES) : splat(0);
@@ -62,15 +64,22 @@ KERNEL void combine_strip(const line_set *lines, const real *x, const real *star
         add_line(sum[chains - 1], value * lines->lags[k].w_by_v,
                  line + to_needed_velocity(lines, k), vectors);
     }
-    for (; form != LAGGING_LINES && k + chains <= count; k += chains) {
+    if (form == ALL_LINES) {
+        for (const real *end = x + count - count % chains; x != end; x = onward(x, chains)) {
+            UNROLL_KERNEL
+            for (int c = 0; c < chains; c++, w = onward(w, stride))
+                add_line(sum[c], x[c], w, vectors);
+        }
+        if (count % chains) add_line(sum[0], *x, w, vectors);
+    }
+    for (; form == LISTED_LINES && k + chains <= count; k += chains) {
         UNROLL_KERNEL
         for (int c = 0; c < chains; c++)
-            add_line(sum[c], value_for(lines, x, k + c, form),
-                     w + line_index(lines, k + c, form) * stride, vectors);
+            add_line(sum[c], value_for(lines, x, k + c, form), w + lines->indices[k + c] * stride,
+                     vectors);
     }
-    if (form != LAGGING_LINES && chains > 1 && k < count)
-        add_line(sum[0], value_for(lines, x, k, form), w + line_index(lines, k, form) * stride,
-                 vectors);
+    if (form == LISTED_LINES && chains > 1 && k < count)
+        add_line(sum[0], value_for(lines, x, k, form), w + lines->indices[k] * stride, vectors);
     UNROLL_KERNEL
     for (int v = 0; v < vectors; v++)
         store(out + column + v * LANES, chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v]);
@@ -86,10 +95,11 @@ KERNEL void combine_strips(const line_set *lines, const real *x, const real *sta
         combine_strip(lines, x, start, out, column, STRIP_VECTORS, form);
         column += STRIP_VECTORS * LANES;
     }
-    UNROLL_KERNEL
-    for (int vectors = 1; LANES > 1 && vectors < STRIP_VECTORS; vectors++)
-        if (width - column == (size_t)vectors * LANES)
-            combine_strip(lines, x, start, out, column, vectors, form);
+#define AS_STRIP_CASE(vectors) \
+    case vectors: combine_strip(lines, x, start, out, column, vectors, form); break;
+    if (LANES > 1) switch ((width - column) / LANES) {
+            EACH_SHORT_STRIP(AS_STRIP_CASE)
+        }
     while (LANES == 1 && column < width) combine_strip(lines, x, start, out, column++, 1, form);
 }
 
@@ -161,6 +171,43 @@ KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients
     }
     lines.width = LANES;
     step_range(lines, first, end, g, *by, ALL_LINES, form);
+}
+
+/* The step along x d^T, for lines of so few vectors that d stays in registers. */
+KERNEL void step_short_as(line_set lines, const real *x, const real *d, const step_rule *by,
+                          const int vectors, const line_form listing, const int form) {
+    vec held[8];
+    UNROLL_KERNEL
+    for (int v = 0; v < vectors; v++) held[v] = load(d + v * LANES);
+    const step_rule own = *by;
+    real *w = lines.w;
+    for (size_t k = 0; k < lines.count;
+         k++, w = listing == ALL_LINES ? onward(w, lines.stride) : w) {
+        real *line = listing == ALL_LINES ? w : w + lines.indices[k] * lines.stride,
+             *slot = form & WITH_VELOCITY ? onward(line, lines.slot_size) : NULL;
+        const idle_steps lag = listing == LAGGING_LINES ? lines.lags[k] : (idle_steps){0};
+        const vec factor = splat(value_for(&lines, x, k, listing));
+        UNROLL_KERNEL
+        for (int v = 0; v < vectors; v++) {
+            vec weight = load(line + v * LANES),
+                velocity = form & WITH_VELOCITY ? load(slot + v * LANES) : splat(0);
+            if (listing == LAGGING_LINES) catch_up(&weight, &velocity, lag, form);
+            sgd_step(&weight, &velocity, factor, held[v], &own, form);
+            if (form & WITH_VELOCITY) store(slot + v * LANES, velocity);
+            store(line + v * LANES, weight);
+        }
+    }
+}
+
+/* Returns false, and does nothing, for longer lines. */
+KERNEL bool step_short(const line_set *lines, const real *x, const real *d, const step_rule *by,
+                       const line_form listing, const int form) {
+#define AS_SHORT_STEP_CASE(vectors) \
+    case vectors: return step_short_as(*lines, x, d, by, vectors, listing, form), true;
+    if (LANES > 1) switch (lines->width / LANES) {
+            EACH_SHORT_STRIP(AS_SHORT_STEP_CASE) AS_SHORT_STEP_CASE(8)
+        }
+    return false;
 }
 
 #define EACH_SGD_FORM(X) \

@@ -4,9 +4,12 @@
 
 #include "work.h"
 
+#define FEWEST_LISTED_WEIGHTS 768
+
 /* Narrower lines cost less to multiply than to keep track of. A velocity is more to keep. */
 INLINE bool gains_by_listing(const matrix *m) {
-    return m->meets_zeros && m->width >= (m->slots ? 6 : 3) * (LANES > 1 ? LANES : 8);
+    return m->meets_zeros && m->width >= (m->slots ? 6 : 3) * (LANES > 1 ? LANES : 8) &&
+           m->lines * m->width >= FEWEST_LISTED_WEIGHTS;
 }
 
 OUTLINE void multiply_by_nonzeros(const matrix *m, matrix_work *work, const real *x, real *a) {
@@ -99,6 +102,12 @@ OUTLINE void step_biases(const matrix *m, const real *g, real factor, const step
     step_all(&biases, 0, 1, (line_gradients){&factor, g, 0, true}, by);
 }
 
+INLINE bool step_short_list(const line_set *lines, const outer_product *g, const step_rule *by) {
+    if (!lines->indices || by->form > WITH_VELOCITY) return false;
+    return by->form == BARE_SGD ? step_short(lines, g->x, g->d, by, LISTED_LINES, BARE_SGD)
+                                : step_short(lines, g->x, g->d, by, LAGGING_LINES, WITH_VELOCITY);
+}
+
 OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product *g,
                               const step_rule *by) {
     line_set *used = &work->used;
@@ -111,7 +120,8 @@ OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product 
     if (m->backlog.count) matrix_settle(m);
     if (!used->indices) *used = all_lines(m);
     if (used->indices) begin_listed_step(m, used, work->lags, by);
-    step_lines(used, 0, used->count, &(line_gradients){g->x, g->d, 0, false}, by);
+    if (!step_short_list(used, g, by))
+        step_lines(used, 0, used->count, &(line_gradients){g->x, g->d, 0, false}, by);
     if (used->indices) end_listed_step(m, used, by);
     m->version++;
 }
@@ -120,9 +130,44 @@ INLINE line_gradients along_lines(const matrix *m, outer_product g) {
     return (line_gradients){m->by_unit ? g.d : g.x, m->by_unit ? g.x : g.d, 0, false};
 }
 
+INLINE void step_weights_as(const matrix *m, const real *x, const real *d, const step_rule *by,
+                            const int form) {
+    const line_set lines = all_lines(m);
+    if (!step_short(&lines, x, d, by, ALL_LINES, form))
+        step_range(lines, 0, lines.count, (line_gradients){x, d, 0, false}, *by, ALL_LINES, form);
+}
+
+OUTLINE void step_bare_weights(const matrix *m, const real *x, const real *d, const step_rule *by) {
+    step_weights_as(m, x, d, by, BARE_SGD);
+}
+
+OUTLINE void step_moving_weights(const matrix *m, const real *x, const real *d,
+                                 const step_rule *by) {
+    step_weights_as(m, x, d, by, WITH_VELOCITY);
+}
+
+/* A call would be much of the work for lines of one vector. */
 INLINE void step_whole(const matrix *m, outer_product g, const step_rule *by, const int form) {
+    const line_gradients along = along_lines(m, g);
+    if (LANES > 1 && m->width == LANES)
+        step_short_as(all_lines(m), along.x, along.d, by, 1, ALL_LINES, form);
+    else
+        (form == BARE_SGD ? step_bare_weights : step_moving_weights)(m, along.x, along.d, by);
     step_line(biases_of(m), m->slot_size, m->units, g.on_biases, g.d, NULL, NULL, by, form);
-    step_all_as(all_lines(m), 0, m->lines, along_lines(m, g), by, form);
+}
+
+INLINE void step_in_own_way(const matrix *m, outer_product g, const step_rules *rules) {
+    rules->weights.own_loop(&(line_range){weights_of(m), 0, m->lines, m->width, m->stride,
+                                          m->slot_size, along_lines(m, g)},
+                            &rules->weights);
+    rules->biases.own_loop(&(line_range){biases_of(m),
+                                         0,
+                                         1,
+                                         padded(m->units),
+                                         0,
+                                         m->slot_size,
+                                         {&(real){g.on_biases}, g.d, 0, true}},
+                           &rules->biases);
 }
 
 INLINE bool steps_by_nonzeros(const matrix *m, const matrix_work *work) {
@@ -135,7 +180,7 @@ OUTLINE void step_any_way(matrix *m, matrix_work *work, const real *x, const rea
     const line_set lines = all_lines(m);
     const line_gradients weights = along_lines(m, g);
     step_biases(m, d, on_biases, &rules->biases);
-    if (steps_by_nonzeros(m, work) && rules->weights.form != OWN_FORM)
+    if (steps_by_nonzeros(m, work))
         step_by_nonzeros(m, work, &g, &rules->weights);
     else
         step_lines(&lines, 0, lines.count, &weights, &rules->weights);
@@ -146,7 +191,9 @@ OUTLINE void step_any_way(matrix *m, matrix_work *work, const real *x, const rea
 INLINE void matrix_step_sample(matrix *m, matrix_work *work, outer_product g,
                                const step_rules *rules) {
     const int form = rules->weights.form;
-    if (RARELY(steps_by_nonzeros(m, work) || form > WITH_VELOCITY))
+    if (form == OWN_FORM)
+        step_in_own_way(m, g, rules);
+    else if (RARELY(steps_by_nonzeros(m, work) || form > WITH_VELOCITY))
         step_any_way(m, work, g.x, g.d, g.on_biases, rules);
     else if (form == BARE_SGD)
         step_whole(m, g, &rules->weights, BARE_SGD);

@@ -37,8 +37,9 @@ void cmlp_run_job(cmlp_team *team, size_t workers, team_job *job, void *context)
 
 /* The caller keeps an account, in seconds, of what its helpers save and what it waits for them.
  * When they have cost more than they saved, the machine is busy, and no team works for a while. */
-#define WORTH_OF_HELP 0.5 /* of its time: shared work is slower, and a wait for a CPU is no help \
-                           */
+#define WORTH_OF_HELP                                                          \
+    0.5 /* of its time: shared work is slower, and a wait for a CPU is no help \
+         */
 #define MOST_CREDIT 0.01
 #define MOST_DEBT 0.001
 #define LONGEST_REST 2

@@ -155,7 +155,7 @@ static void test_skipping_zeros(void) {
 }
 
 /* Every pair of a built-in activation and loss that the library accepts, and the extensions. */
-static void test_activations_and_losses(void) {
+static void test_activations_and_losses(size_t batch) {
     size_t compared = 0;
     for (size_t a = 0; !a || cmlp_builtin_activation(a - 1, NULL); a++)
         for (size_t l = 0; !l || cmlp_builtin_loss(l - 1); l++) {
@@ -170,8 +170,9 @@ static void test_activations_and_losses(void) {
             cmlp_network *net;
             if (cmlp_create(&config, &net) == CMLP_UNSUITED_LOSS) continue;
             cmlp_destroy(net);
-            compare(config, (trial){.rows = 6, .batch = 5, .weight_columns = joint ? 1 : 3});
-            compare(config, (trial){.rows = 15, .batch = 15, .weight_columns = l % 2});
+            compare(config, (trial){.rows = batch + 1,
+                                    .batch = batch,
+                                    .weight_columns = joint ? 1 : 3 - 2 * (l % 2)});
             compared++;
         }
     CHECK(compared >= 40);
@@ -357,7 +358,8 @@ void test_maths(void) {
     test_sizes();
     test_batch_sizes();
     test_skipping_zeros();
-    test_activations_and_losses();
+    test_activations_and_losses(2);
+    test_activations_and_losses(15); /* with the rows across the lanes */
     test_optimizers();
     test_other_layers();
     test_a_large_batch_of_images();
