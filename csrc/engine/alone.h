@@ -66,7 +66,8 @@ OUTLINE cmlp_status learn_row_alone(stepper *t, size_t position, uint64_t number
                                 .parameters = net->loss_parameters,
                                 .score_again = score_again,
                                 .pass = p};
-    const weight_update u = start_update(net, &t->run, 1, kind, true, false);
+    weight_update u;
+    start_update(&u, net, &t->run, 1, kind, true, false);
     if (!kind->step_alone(&u, &sample)) return CMLP_DIVERGED;
     finish_update(&u, kind);
     return CMLP_OK;

@@ -80,7 +80,7 @@ INLINE void multiply_in_registers(const product *p, size_t row, size_t column, r
                *lower = rows > TILE_ROWS ? upper + TILE_ROWS * a_stride : NULL;
     const size_t *a_steps = p->a_steps;
     UNROLL
-    for (int r = 0; form == GATHERED && r < rows; r++) a[r] = p->a + p->a_rows[row + r];
+    for (int r = 0; r < rows; r++) a[r] = form == GATHERED ? p->a + p->a_rows[row + r] : NULL;
     for (size_t left = p->depth; left; left--, b = onward(b, b_stride)) {
         const size_t step = form == GATHERED ? *a_steps++ : 0;
         UNROLL

@@ -16,25 +16,54 @@ static bool norm_plan(network_layer *layer) {
     return true;
 }
 
+/* Runs the statement for each vector i of n numbers, of which `used` are its own. Only the last
+ * needs a mask. */
+#define EACH_VECTOR(i, used, n, ...)                                            \
+    do {                                                                        \
+        size_t i = 0;                                                           \
+        for (const size_t used = LANES; i + used < (n); i += used) __VA_ARGS__; \
+        const size_t used = (n) - i;                                            \
+        __VA_ARGS__;                                                            \
+    } while (0)
+
+KERNEL void subtract_mean(real *u, const real *x, real mean, size_t used, square_chains *squares) {
+    const vec centred = used < LANES ? keep_first(load(x) - mean, used, 0) : load(x) - mean;
+    store(u, centred), add_square(squares, centred);
+}
+
+KERNEL void normalise(real *a, real *u, real inverse, const real *gain, size_t n, size_t used) {
+    const vec score = load(u) * inverse;
+    store(u, score), store(a, madd(score, load_up_to(gain, used), load_up_to(gain + n, used)));
+}
+
 static void norm_forward(const network_layer *layer, layer_arrays *arrays, region part,
                          layer_space *own) {
     const size_t n = layer->inputs;
-    const real *gain = arrays->matrix.current, *bias = gain + n, per_unit = 1 / (real)(int32_t)n;
+    const real *gain = arrays->matrix.current, per_unit = 1 / (real)(int32_t)n;
     for (size_t r = part.row; r < part.row + part.rows; r++) {
         const real *x = row_of(arrays->x, r);
-        real *u = row_of(arrays->kept, r), *a = row_of(arrays->a, r);
+        real *u = row_of(arrays->kept, r);
         vec total = splat(0);
         for (size_t i = 0; i < n; i += LANES) total += load(x + i);
         const real mean = sum_lanes(total) * per_unit;
-        for (size_t i = 0; i < n; i += LANES)
-            store(u + i, keep_first(load(x + i) - mean, n - i, 0));
-        u[padded(n)] = 1 / real_sqrt(sum_lanes(squares_of(u, n)) * per_unit + (real)NORM_EPSILON);
-        scale_by(u, u[padded(n)], n);
-        for (size_t i = 0; i < n; i += LANES)
-            store(a + i,
-                  madd(load(u + i), load_up_to(gain + i, n - i), load_up_to(bias + i, n - i)));
+        square_chains squares = {0};
+        EACH_VECTOR(i, used, n, subtract_mean(u + i, x + i, mean, used, &squares));
+        u[padded(n)] = 1 / real_sqrt(sum_lanes(squares.later + squares.earlier) * per_unit +
+                                     (real)NORM_EPSILON);
+    }
+    for (size_t r = part.row; r < part.row + part.rows;
+         r++) { /* apart, so that the roots overlap */
+        real *u = row_of(arrays->kept, r), *a = row_of(arrays->a, r), inverse = u[padded(n)];
+        EACH_VECTOR(i, used, n, normalise(a + i, u + i, inverse, gain + i, n, used));
     }
     (void)own;
+}
+
+KERNEL void apply_gain(real *g, const real *delta, const real *gain, const real *u, size_t used,
+                       vec sums[2]) {
+    const vec own = load(delta) * load_up_to(gain, used);
+    store(g, own);
+    sums[0] += own, sums[1] = madd(own, load(u), sums[1]);
 }
 
 /* With g = gain * delta:  dx = (g - mean(g) - u mean(g u)) / sqrt(variance + epsilon). */
@@ -45,31 +74,34 @@ static void norm_backward(const network_layer *layer, layer_arrays *arrays, regi
     for (size_t r = part.row; r < part.row + part.rows; r++) {
         const real *u = row_of(arrays->kept, r), *delta = row_of(arrays->delta, r);
         real *dx = row_of(arrays->dx, r);
-        vec total = splat(0), along = splat(0);
-        for (size_t i = 0; i < n; i += LANES) {
-            const vec g = load(delta + i) * load_up_to(gain + i, n - i);
-            store(dx + i, g);
-            total += g, along = madd(g, load(u + i), along);
-        }
-        const real mean = sum_lanes(total) * per_unit, slope = sum_lanes(along) * per_unit;
+        vec sums[2] = {0};
+        EACH_VECTOR(i, used, n, apply_gain(dx + i, delta + i, gain + i, u + i, used, sums));
+        const real mean = sum_lanes(sums[0]) * per_unit, slope = sum_lanes(sums[1]) * per_unit,
+                   inverse = u[padded(n)];
         for (size_t i = 0; i < n; i += LANES)
-            store(dx + i, (load(dx + i) - mean - slope * load(u + i)) * u[padded(n)]);
+            store(dx + i, (load(dx + i) - mean - slope * load(u + i)) * inverse);
     }
     (void)own;
+}
+
+/* For one vector of gains, and their biases n further on. */
+KERNEL void sum_gradient(real *to, size_t n, size_t used, row_block deltas, row_block u, size_t i,
+                         size_t rows, bool adds) {
+    vec gain = adds ? load_up_to(to + i, used) : splat(0),
+        bias = adds ? load_up_to(to + n + i, used) : splat(0);
+    for (const real *d = deltas.at + i, *score = u.at + i; rows--;
+         d += deltas.stride, score += u.stride)
+        gain = madd(load(d), load(score), gain), bias += load(d);
+    store_up_to(to + i, gain, used), store_up_to(to + n + i, bias, used);
 }
 
 static void norm_gradient(const network_layer *layer, layer_arrays *arrays, size_t rows, bool adds,
                           layer_space *own) {
     const size_t n = layer->inputs;
     const region part = share_of_columns((region){0, 1, 0, n}, own->matrix.share);
-    real *of_gain = arrays->matrix.gradient, *of_bias = of_gain + n;
-    for (size_t i = part.column; part.rows && i < part.column + part.columns; i += LANES) {
-        vec gain = adds ? load_up_to(of_gain + i, n - i) : splat(0),
-            bias = adds ? load_up_to(of_bias + i, n - i) : splat(0);
-        for (size_t r = 0; r < rows; r++) {
-            const vec delta = load(row_of(arrays->delta, r) + i);
-            gain = madd(delta, load(row_of(arrays->kept, r) + i), gain), bias += delta;
-        }
-        store_up_to(of_gain + i, gain, n - i), store_up_to(of_bias + i, bias, n - i);
-    }
+    const row_block deltas = arrays->delta, u = arrays->kept;
+    real *to = arrays->matrix.gradient;
+    if (part.rows)
+        EACH_VECTOR(i, used, part.columns,
+                    sum_gradient(to, n, used, deltas, u, part.column + i, rows, adds));
 }

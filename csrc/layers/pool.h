@@ -65,8 +65,7 @@ INLINE void visit_unrolled(const network_layer *layer, layer_arrays *arrays, reg
 INLINE void take_maximum(pool_window w) {
     vec peak = load(w.x), flaws = splat(0);
     FOR_EACH_PIXEL(at, w)
-    peak = vmax(peak, load(w.x + at)),
-    flaws = madd(load(w.x + at), splat(0), flaws);
+    peak = vmax(peak, load(w.x + at)), flaws = madd(load(w.x + at), splat(0), flaws);
     store(w.a, peak + flaws);
 }
 

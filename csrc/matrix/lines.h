@@ -173,9 +173,9 @@ KERNEL void step_all_as(line_set lines, size_t first, size_t end, line_gradients
     step_range(lines, first, end, g, *by, ALL_LINES, form);
 }
 
-/* The step along x d^T, for lines of so few vectors that d stays in registers. */
-KERNEL void step_short_as(line_set lines, const real *x, const real *d, const step_rule *by,
-                          const int vectors, const line_form listing, const int form) {
+/* The step along x d^T, for a strip of so few vectors that d stays in registers. */
+KERNEL void step_strip(line_set lines, const real *x, const real *d, const step_rule *by,
+                       const int vectors, const line_form listing, const int form) {
     vec held[8];
     UNROLL_KERNEL
     for (int v = 0; v < vectors; v++) held[v] = load(d + v * LANES);
@@ -199,15 +199,21 @@ KERNEL void step_short_as(line_set lines, const real *x, const real *d, const st
     }
 }
 
-/* Returns false, and does nothing, for longer lines. */
-KERNEL bool step_short(const line_set *lines, const real *x, const real *d, const step_rule *by,
-                       const line_form listing, const int form) {
-#define AS_SHORT_STEP_CASE(vectors) \
-    case vectors: return step_short_as(*lines, x, d, by, vectors, listing, form), true;
-    if (LANES > 1) switch (lines->width / LANES) {
-            EACH_SHORT_STRIP(AS_SHORT_STEP_CASE) AS_SHORT_STEP_CASE(8)
-        }
-    return false;
+#define MOST_WEIGHTS_IN_STRIPS 16384 /* more come from afar, and best in whole lines */
+
+INLINE bool gains_by_strips(const line_set *lines) {
+    return LANES > 1 && (lines->width <= STRIP_VECTORS * LANES ||
+                         lines->count * lines->width <= MOST_WEIGHTS_IN_STRIPS);
+}
+
+KERNEL void step_strips(line_set lines, const real *x, const real *d, const step_rule *by,
+                        const line_form listing, const int form) {
+    const size_t strip = STRIP_VECTORS * LANES;
+    for (; lines.width >= strip; lines.width -= strip, lines.w += strip, d += strip)
+        step_strip(lines, x, d, by, STRIP_VECTORS, listing, form);
+#define AS_STEP_STRIP_CASE(vectors) \
+    case vectors: step_strip(lines, x, d, by, vectors, listing, form); break;
+    switch (lines.width / LANES) { EACH_SHORT_STRIP(AS_STEP_STRIP_CASE) }
 }
 
 #define EACH_SGD_FORM(X) \

@@ -102,12 +102,6 @@ OUTLINE void step_biases(const matrix *m, const real *g, real factor, const step
     step_all(&biases, 0, 1, (line_gradients){&factor, g, 0, true}, by);
 }
 
-INLINE bool step_short_list(const line_set *lines, const outer_product *g, const step_rule *by) {
-    if (!lines->indices || by->form > WITH_VELOCITY) return false;
-    return by->form == BARE_SGD ? step_short(lines, g->x, g->d, by, LISTED_LINES, BARE_SGD)
-                                : step_short(lines, g->x, g->d, by, LAGGING_LINES, WITH_VELOCITY);
-}
-
 OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product *g,
                               const step_rule *by) {
     line_set *used = &work->used;
@@ -120,8 +114,12 @@ OUTLINE void step_by_nonzeros(matrix *m, matrix_work *work, const outer_product 
     if (m->backlog.count) matrix_settle(m);
     if (!used->indices) *used = all_lines(m);
     if (used->indices) begin_listed_step(m, used, work->lags, by);
-    if (!step_short_list(used, g, by))
+    if (!used->indices || by->form > WITH_VELOCITY || !gains_by_strips(used))
         step_lines(used, 0, used->count, &(line_gradients){g->x, g->d, 0, false}, by);
+    else if (by->form == BARE_SGD)
+        step_strips(*used, g->x, g->d, by, LISTED_LINES, BARE_SGD);
+    else
+        step_strips(*used, g->x, g->d, by, LAGGING_LINES, WITH_VELOCITY);
     if (used->indices) end_listed_step(m, used, by);
     m->version++;
 }
@@ -133,7 +131,9 @@ INLINE line_gradients along_lines(const matrix *m, outer_product g) {
 INLINE void step_weights_as(const matrix *m, const real *x, const real *d, const step_rule *by,
                             const int form) {
     const line_set lines = all_lines(m);
-    if (!step_short(&lines, x, d, by, ALL_LINES, form))
+    if (gains_by_strips(&lines))
+        step_strips(lines, x, d, by, ALL_LINES, form);
+    else
         step_range(lines, 0, lines.count, (line_gradients){x, d, 0, false}, *by, ALL_LINES, form);
 }
 
@@ -150,7 +150,7 @@ OUTLINE void step_moving_weights(const matrix *m, const real *x, const real *d,
 INLINE void step_whole(const matrix *m, outer_product g, const step_rule *by, const int form) {
     const line_gradients along = along_lines(m, g);
     if (LANES > 1 && m->width == LANES)
-        step_short_as(all_lines(m), along.x, along.d, by, 1, ALL_LINES, form);
+        step_strip(all_lines(m), along.x, along.d, by, 1, ALL_LINES, form);
     else
         (form == BARE_SGD ? step_bare_weights : step_moving_weights)(m, along.x, along.d, by);
     step_line(biases_of(m), m->slot_size, m->units, g.on_biases, g.d, NULL, NULL, by, form);
