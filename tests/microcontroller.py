@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 import cmlp
 
 TESTS = Path(__file__).parent
-LEFT_OUT = ["THREADS", "FILES", "FLOAT64", "MALLOC", "IMAGES", "BATCHES", "REPLAY", "KALMAN"]
 FLAGS = [
     *("-Os", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"),
-    *("-fno-math-errno", "-flto", "-flto-partition=one", "-Wl,--gc-sections", "--specs=nano.specs"),
-    *(f"-DCMLP_NO_{feature}" for feature in LEFT_OUT),
-    *("-nostartfiles", "-Wall", "-Wextra", "-Werror"),
+    *("-fno-math-errno", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"),
+    *(f"-DCMLP_NO_{part}" for part in ("THREADS", "FILES", "FLOAT64", "MALLOC")),
+    *("--specs=nano.specs", "-nostartfiles", "-Wall", "-Wextra", "-Werror"),
 ]
+LEFT_OUT = [f"-DCMLP_NO_{feature}" for feature in ("IMAGES", "BATCHES", "REPLAY", "KALMAN")]
+SMALLEST = [*LEFT_OUT, "-flto", "-flto-partition=one"]
 REPORT = ["status", "arena", "stack_for_steps", "stack_for_saving", "counted_steps", "correct"]
 
 
@@ -40,22 +41,25 @@ def count_instructions(log):
     return counts
 
 
-def measure(folder):
-    """The figures, and each function's instructions in a step. `folder` holds cmlp.c and cmlp.h."""
-    program, log = folder / "program.elf", folder / "trace.log"
+def build(folder, flags):
+    """The program, and its bytes of flash. `folder` holds cmlp.c and cmlp.h."""
+    program = folder / "program.elf"
     sources = [TESTS / "c/microcontroller.c", folder / "cmlp.c", "-I", folder]
-    subprocess.check_call(["arm-none-eabi-gcc", *FLAGS, *sources, "-lm", "-o", program])
+    subprocess.check_call(["arm-none-eabi-gcc", *FLAGS, *flags, *sources, "-lm", "-o", program])
+    text, data = subprocess.check_output(["arm-none-eabi-size", program]).split()[6:8]
+    return program, int(text) + int(data)
+
+
+def measure(folder):
+    """The smallest build's figures, and each function's instructions in a step."""
+    (program, flash), log = build(folder, SMALLEST), folder / "trace.log"
     report = subprocess.check_output(["qemu-arm", "-d", "in_asm,exec,nochain", "-D", log, program])
     figures = dict(zip(REPORT, struct.unpack("<6I", report), strict=True))
-    text, data = subprocess.check_output(["arm-none-eabi-size", program]).split()[6:8]
     with log.open() as lines:
         counts = count_instructions(lines)
     log.unlink()
     profile = {name: count / figures["counted_steps"] for name, count in counts.most_common()}
-    return figures | {
-        "flash": int(text) + int(data),
-        "instructions": sum(profile.values()),
-    }, profile
+    return figures | {"flash": flash, "instructions": sum(profile.values())}, profile
 
 
 if __name__ == "__main__":
@@ -63,3 +67,5 @@ if __name__ == "__main__":
         cmlp.write_c_library(folder)
         for table in measure(Path(folder)):
             print(*(f"{name:48}{value:8.0f}" for name, value in table.items()), "", sep="\n")
+        for name, flags in {"without -flto": LEFT_OUT, "and with every feature": []}.items():
+            print(f"flash {name:42}{build(Path(folder), flags)[1]:8}")

@@ -156,7 +156,7 @@ def test_the_arena_learns_on_32_bit_arm(tmp_path):
 
 
 FLUSHING = """
-    #include "float_mode.h"
+    #include "platform/float_mode.h"
     static volatile float subnormal = 1e-40f, one = 1, product;
     static __attribute__((noinline)) int survives(void) { return (product = subnormal * one) > 0; }
     int main(void) {

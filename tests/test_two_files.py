@@ -44,6 +44,20 @@ def test_every_engine_is_accepted(library, command):
     assert run(*command.split(), *WARNINGS, "-fsyntax-only", library / "cmlp.c") == ""
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86 flags")
+@pytest.mark.parametrize(
+    ("march", "isa"), [("x86-64", "baseline"), ("haswell", "avx2"), ("skylake-avx512", "avx512")]
+)
+def test_one_instruction_set_is_the_best_that_the_flags_allow(library, march, isa):
+    flags = [f"-march={march}", "-DCMLP_ONE_ISA", "-DCMLP_NO_FLOAT64", *WARNINGS]
+    assert run("gcc", *flags, "-fsyntax-only", library / "cmlp.c") == ""
+    code = run("gcc", *flags, "-E", "-P", library / "cmlp.c")
+    assert re.findall(r"cmlp_engine cmlp_\w+ = \{", code) == ["cmlp_engine cmlp_baseline_f32 = {"]
+    named = '#include "platform/cpu.h"\nconst char *f(void) { return BASELINE_ISA; }'
+    assembly = run("gcc", *flags, "-I", CSRC, "-S", "-xc", "-o-", "-", stdin=named)
+    assert re.findall(r'\.(?:string|asciz)\s+"(baseline|avx\d+)"', assembly) == [isa]
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="looks for x86 instructions")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_no_product_is_fused_unasked(library, compiler):

@@ -30,6 +30,12 @@
         if (failure != CMLP_OK) return failure; \
     } while (0)
 
+#ifdef CMLP_NO_THREADS
+#define HAS_THREADS false
+#else
+#define HAS_THREADS true
+#endif
+
 /* Whether an extension has a function, under any of its types. */
 #define PROVIDES(extension, function) \
     ((extension)->function || (extension)->f32.function || (extension)->f64.function)
@@ -39,7 +45,13 @@ static inline double lesser(double a, double b) { return a < b ? a : b; }
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static inline size_t round_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
-static inline bool same_name(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
+
+/* Not by strcmp, which takes 700 bytes of a microcontroller's flash. */
+static inline bool same_name(const char *a, const char *b) {
+    if (!a || !b) return false;
+    while (*a && *a == *b) a++, b++;
+    return *a == *b;
+}
 
 /* Room at least doubles when it runs out. */
 static inline size_t room_for(size_t needed, size_t present) {

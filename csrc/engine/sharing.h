@@ -38,7 +38,7 @@ static size_t chunk_rows(const cmlp_network *net, bool sparse) {
 
 /* Extensions need not be thread-safe, and starting a thread takes memory. */
 INLINE size_t as_available(const cmlp_network *net, uint64_t useful) {
-    if (net->has_extension || net->is_reserved) return 1;
+    if (!HAS_THREADS || net->has_extension || net->is_reserved) return 1;
 #ifdef CMLP_ALWAYS_SHARE /* so that small tests can reach every way of sharing */
     if (net->config.threads) return smaller(net->config.threads, 4);
 #endif

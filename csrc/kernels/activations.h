@@ -77,14 +77,15 @@ KERNEL vec map_vector(with_slope unit(vec), const real *a, real *z, real *slope,
     return value;
 }
 
-/* The rows' last vectors come apart, so that narrow rows make one tight loop. */
+/* The rows' last vectors come apart, so that narrow rows make one tight loop. Scalar code has no
+ * padding, and is spared that copy of the function. */
 KERNEL vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, extent block) {
-    const size_t last = (block.width - 1) / LANES * LANES;
+    const size_t last = LANES > 1 ? (block.width - 1) / LANES * LANES : block.width;
     square_chains squares = {0};
     for (size_t row = 0, at = 0; last && row < block.rows; row++, at += block.stride)
         for (size_t i = at; i < at + last; i += LANES)
             add_square(&squares, map_vector(unit, a, z, slope, i, LANES, false));
-    for (size_t row = 0; row < block.rows; row++)
+    for (size_t row = 0; LANES > 1 && row < block.rows; row++)
         add_square(&squares, map_vector(unit, a, z, slope, row * block.stride + last,
                                         block.width - last, true));
     return squares.later + squares.earlier;

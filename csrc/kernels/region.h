@@ -39,7 +39,7 @@ typedef struct {
 } work_share;
 
 INLINE region share_of_rows(region whole, work_share share) {
-    if (share.count == 1) return whole;
+    if (!HAS_THREADS || share.count == 1) return whole;
     size_t first = (size_t)((uint64_t)whole.rows * share.index / share.count),
            end = (size_t)((uint64_t)whole.rows * (share.index + 1) / share.count);
     return (region){whole.row + first, end - first, whole.column, whole.columns};
@@ -48,7 +48,7 @@ INLINE region share_of_rows(region whole, work_share share) {
 /* Weights are slow to move between cores, so a worker keeps to its own columns, which are units, in
  * the forward pass and in the update. Only where those are too few do workers split the rows. */
 INLINE region share_of_columns(region whole, work_share share) {
-    if (share.count == 1) return whole;
+    if (!HAS_THREADS || share.count == 1) return whole;
     size_t vectors = padded(whole.columns) / LANES,
            groups = larger(1, smaller(share.count, vectors / TILE_VECTORS));
     while (share.count % groups) groups--;

@@ -31,6 +31,7 @@ typedef uint64_t real_bits;
 #endif
 #ifdef __clang__ /* which would take a count as a partial unrolling, before it knows the bounds */
 #define UNROLL_KERNEL _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed" /* a loop that can end early may stay a loop */
 #else
 #define UNROLL_KERNEL _Pragma("GCC unroll 16")
 #endif

@@ -1,6 +1,5 @@
 /* Chooses the engine at run time. This file is built with baseline flags only. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "targets.h"
 
@@ -35,11 +34,16 @@ cmlp_status cmlp_choose_engine(cmlp_type dtype, const cmlp_engine **engine) {
         {"avx512", false, {NULL}},
 #endif
     };
+#if defined(CMLP_NO_FILES) && \
+    !defined(HAS_X86_TARGETS) /* nothing to choose, and perhaps no system */
+    const char *cap = NULL;
+#else
     const char *cap = getenv("CMLP_ISA");
+#endif
     bool capped = cap && *cap, reached = false;
     for (size_t i = 0; i < sizeof targets / sizeof *targets && !reached; i++) {
         if (targets[i].usable) *engine = targets[i].by_dtype[dtype];
-        reached = capped && strcmp(cap, targets[i].name) == 0;
+        reached = capped && same_name(cap, targets[i].name);
     }
     if (capped && !reached) return CMLP_BAD_ISA;
     return *engine ? CMLP_OK : CMLP_BAD_DTYPE;

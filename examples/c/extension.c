@@ -20,6 +20,7 @@ int main(void) {
     extension.dtype = CMLP_FLOAT32;
     extension.f32.activation = sine;
     extension.f32.slope = sine_slope;
+    if (cmlp_check_derivatives(&extension, NULL, NULL) != CMLP_OK) return 4;
 
     static cmlp_layer layers[2];
     layers[0].units = 16, layers[0].activation = "sine";
