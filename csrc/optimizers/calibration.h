@@ -61,13 +61,13 @@ INLINE void count_error(error_record *r, real *histogram, double size, double ex
     r->next_halving = r->count + lesser(r->count / 2 + 2 * EARLY_ERRORS, HISTOGRAM_LIFE * lives);
 }
 
-/* The ratio that this share of the errors stay within, if `overlap` of them count as one. Infinite
- * while there are too few to tell. */
-OUTLINE double covering_ratio(const real *histogram, double coverage, double overlap) {
+/* The ratio that this share of the errors stay within, with `unseen` more counted as misses.
+ * Infinite while there are too few to tell. */
+OUTLINE double covering_ratio(const real *histogram, double coverage, double unseen) {
     double total = 0;
     for (size_t bin = 0; bin < BINS; bin++) total += histogram[bin];
     if (coverage * (total + 1) > total) return INFINITY;
-    double rank = lesser(coverage * (total + overlap), total * (1 - DBL_EPSILON * BINS));
+    double rank = lesser(coverage * (total + unseen), total * (1 - DBL_EPSILON * BINS));
     for (size_t bin = 0; bin < BINS; rank -= histogram[bin++])
         if (rank <= histogram[bin] && histogram[bin] > 0)
             return bin_edge(bin) + (bin_edge(bin + 1) - bin_edge(bin)) * rank / histogram[bin];

@@ -102,22 +102,3 @@ OUTLINE void drop_covariances(const covariance *p) {
     fill(p->with_bias, 0, p->inputs);
     fill(p->pairs, 0, p->inputs * p->stride);
 }
-
-/* The weight from input i became ratio w, and the bias b + offset w. Its variance stays below the
- * ceiling. */
-static void rescale_covariance(const covariance *p, size_t i, double ratio, double offset) {
-    const double own = p->variances[i], largest = greater(ratio, fabs(offset)),
-                 share = lesser(1, sqrt(CEILING * p->prior / own) / largest);
-    if (own == 0) return;
-    ratio *= share, offset *= share;
-    p->variances[i] = (real)(own * ratio * ratio);
-    if (!p->pairs) return;
-    const double sum = *p->of_bias + offset * offset * own;
-    *p->of_bias = greater(sum + 2 * offset * p->with_bias[i], 0) + JITTER * sum;
-    p->with_bias[i] = (real)((p->with_bias[i] + offset * own) * ratio);
-    for (size_t k = 0; k < p->inputs; k++) {
-        real *pair = p->pairs + i * p->stride + k;
-        p->with_bias[k] += (real)(offset * *pair);
-        p->pairs[k * p->stride + i] = *pair = (real)(*pair * ratio);
-    }
-}

@@ -390,18 +390,18 @@ static double kalman_noise(const network_optimizer *o, size_t output) {
 
 static double kalman_margin(const network_optimizer *o, size_t output, double coverage,
                             double doubt) {
-    const double ratio = covering_ratio(
-        (const real *)state_of(o, last_of(o), HISTOGRAMS) + output * BINS, coverage, overlap_of(o));
+    const double ratio =
+        covering_ratio((const real *)state_of(o, last_of(o), HISTOGRAMS) + output * BINS, coverage,
+                       sqrt(overlap_of(o)));
     return ratio < INFINITY ? ratio * records_of(o)[output].spread * sqrt(1 + doubt) : ratio;
 }
 
+/* The covariances are left as they are: to transform them too made no measurable difference. */
 static void rescale_kalman_input(network_optimizer *o, size_t input, double ratio, double offset) {
     for (size_t slot = TRACE; slot <= o->slots; slot++) {
         matrix copy = slot_of(&o->layers->parameters, (ptrdiff_t)slot);
         cmlp_scale_inputs(&copy, input, copy.inputs, ratio, offset);
     }
-    const covariance p = covariance_of(o, 0, &(input_vector){0});
-    rescale_covariance(&p, input, ratio, offset);
 }
 
 static void rescale_kalman_output(network_optimizer *o, size_t output, double ratio,
