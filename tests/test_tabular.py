@@ -156,6 +156,12 @@ def test_weights_move_the_answers():
     assert regressor().fit(X, y, weights).predict(X[:1]) == pytest.approx(0.5, abs=0.03)
 
 
+def test_a_median_ignores_wild_targets():
+    X, y = problem(1500)
+    wild = np.where(np.arange(1500) % 30, y, 1e9)
+    assert regressor(loss="absolute_error").fit(X, wild).score(*problem(500, seed=1)) > 0.9
+
+
 def test_very_uneven_weights_do_little_harm():
     (X, signal), (X_new, signal_new) = problem(1000), problem(500, seed=1)
     rng = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """The tabular estimators on frames and rows that differ from those of `fit`."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from cmlp.sklearn import TabularClassifier, TabularRegressor
+from cmlp.sklearn.tabular import _ensemble
 
 LONG_IDS = [2**60, 2**60 + 1, 2**60 + 2]
 DAYS = pd.Series(pd.date_range("2023-12-20 09:30", periods=40, freq="25h"))
@@ -174,6 +176,14 @@ def test_later_dates_keep_the_trend_and_forget_the_accidents(known_days):
     assert np.sqrt(np.mean(errors**2)) < 0.5 * signal[~past].std()
 
 
+def test_intervals_cover_when_each_network_has_its_own_slopes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 1)) + 0.3 * rng.normal(size=(4000, 6))
+    y = X.sum(1) + X[:, 0] * X[:, 1] + rng.normal(0, 0.05, 4000)
+    low, high = fit(X[:1000], y[:1000], 5).predict_interval(X[1000:])
+    assert np.mean((low < y[1000:]) & (y[1000:] < high)) == pytest.approx(0.9, abs=0.04)
+
+
 def test_what_was_never_negative_never_is():
     X = np.random.default_rng(0).normal(size=(500, 2))
     model = fit(X, np.column_stack([np.exp(2 * X[:, 0]), X[:, 1]]))
@@ -201,12 +211,18 @@ def test_intervals_and_scores_hold_for_new_groups(cv):
     assert model.held_out_score_ == pytest.approx(model.score(X_new, y_new), abs=0.1)
 
 
-def test_held_out_predictions_know_nothing_of_their_own_targets():
-    """The targets are noise. Means that leaked would explain some of it."""
+def test_a_network_learns_nothing_of_its_held_out_targets_through_the_means(monkeypatch):
+    """With one round, there is no moment to stop that they could choose either."""
+    monkeypatch.setattr(_ensemble.Recipe, "grown", lambda self, _: replace(self, most_rounds=1))
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({name: rng.integers(65, size=600).astype(str) for name in "abcdef"})
-    model = fit(X.astype("category"), rng.normal(size=600), 5)
-    assert model.held_out_score_ < 0.02
+    X, y = column(np.arange(600) % 65, "category"), rng.normal(size=600)
+    splits = list(KFold(5).split(X))
+    first, second = (
+        fit(X, np.r_[targets, y[120:]], cv=splits).held_out_predictions_
+        for targets in (y[:120], rng.permutation(y[:120]))
+    )
+    assert_allclose(first[:120], second[:120], atol=0.02 * first.std())  # Inputs share a centre.
+    assert abs(first[120:] - second[120:]).mean() > 0.1 * first.std()
 
 
 def test_held_out_predictions_stand_in_their_rows():

@@ -16,7 +16,7 @@ def main() -> None:
     add("--held-out", action="store_true", help="leave out the tuning tables")
     add("--splits", type=int, default=3, help="of each table (default: 3)")
     add("--results", type=Path, default=machine.ROOT / "build/tables", help="where they are kept")
-    add("--chart", action="store_true", help="draw docs/images/tables.svg")
+    add("--chart", action="store_true", help="draw docs/images/explain.svg instead")
     add("--scaling", action="store_true", help="measure time and memory against size instead")
     arguments = parser.parse_args()
 
@@ -24,6 +24,9 @@ def main() -> None:
         from benchmarks.tables import chart, data, measure, models, report, scaling
 
         print(machine.describe(), end="\n\n")
+        if arguments.chart:
+            chart.draw(machine.ROOT / "docs/images/explain.svg")
+            return
         if arguments.scaling:
             print(scaling.markdown())
             return
@@ -35,11 +38,7 @@ def main() -> None:
         folder = arguments.results / arguments.suite
         for name in names:
             measure.measure(name, tables, arguments.splits, folder)
-        results = measure.results(folder)
-        print(report.markdown(results, tuning, held_out))
-        if arguments.chart:
-            summary = report.summary(results, held_out)
-            chart.draw(summary, machine.ROOT / "docs/images/tables.svg")
+        print(report.markdown(measure.results(folder), arguments.suite))
 
 
 if __name__ == "__main__":

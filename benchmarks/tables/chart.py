@@ -1,8 +1,7 @@
-"""Draw error against time."""
+"""Draw what `explain` says of the strength of concrete."""
 
 from __future__ import annotations
 
-from itertools import cycle
 from pathlib import Path
 
 import matplotlib as mpl
@@ -10,24 +9,25 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.chart import OWN_COLOUR, PEER_COLOUR, STYLE
+from benchmarks.tables.data import TUNING
+from cmlp.sklearn import TabularRegressor
 
 
-def draw(summary: pd.DataFrame, path: Path) -> None:
-    """A point for each model, at the geometric mean of its relative log loss and RMSE."""
-    points = pd.DataFrame({"x": summary.seconds, "y": (summary["log loss"] * summary.RMSE) ** 0.5})
-    own = points.index.str.startswith("cmlp")
+def draw(path: Path) -> None:
+    """One test row's parts, and one column's part in every test row."""
+    X, X_test, y, *_ = next(table for table in TUNING if table.name == "concrete").split(0)
+    model = TabularRegressor(random_state=0).fit(X, y)
+    parts = pd.DataFrame(model.explain(X_test), columns=X.columns)
+    first = parts.iloc[0].sort_values(key=abs)
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(7, 3.4), layout="constrained")
-        panel = figure.subplots()
-        panel.plot(*points[own].sort_values("x").to_numpy().T, "o-", color=OWN_COLOUR)
-        panel.plot(*points[~own].to_numpy().T, "o", color=PEER_COLOUR)
-        # Neighbours' names go on opposite sides.
-        for (name, point), rise in zip(points.sort_values("x").iterrows(), cycle([7, -15])):
-            panel.annotate(name, point, (0, rise), textcoords="offset points", ha="center")
-        panel.set_title("Error against time on the held-out tables: lower left is better")
-        panel.set(xscale="log", xlabel="CPU seconds to fit and predict a table")
-        panel.set(ylabel="Error, relative to LightGBM stopped early")
-        panel.xaxis.set_major_formatter("{x:g}")
-        panel.margins(0.12)
-        panel.spines[["top", "right"]].set_visible(False)
+        figure = Figure(figsize=(7.5, 2.8), layout="constrained")
+        row, column = figure.subplots(1, 2)
+        labels = [f"{name} = {X_test[name].iloc[0]:g}" for name in first.index]
+        row.barh(labels, first, color=[OWN_COLOUR if part > 0 else PEER_COLOUR for part in first])
+        row.set(xlabel="Part of its strength, MPa")
+        row.set_title(f"One concrete: {model.baseline_:.1f} {first.sum():+.1f} MPa")
+        column.plot(X_test["cement"], parts["cement"], ".", color=OWN_COLOUR, markersize=4)
+        column.set(title="Cement, in each concrete", xlabel="kg/m³", ylabel="Its part, MPa")
+        for panel in row, column:
+            panel.spines[["top", "right"]].set_visible(False)
         figure.savefig(path, metadata={"Date": None})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from cmlp.sklearn.tabular._folds import Supervision, splits_of
 from cmlp.sklearn.tabular._table import Array
 
 UNEVEN = 1 / 3  # Weights that leave less than this share of the rows in effect.
+CLEAR_HARM = 3  # In standard errors of the logarithm of a mean loss.
 ENOUGH_TO_CALIBRATE = 200  # After fewer new rows, the old calibration stands.
 
 
@@ -135,7 +136,8 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             return self._go_on(table, known, recipe, effort)
         given, recipe = None, recipe.grown(table.length)
         if self.cv is not None:
-            given = splits_of(self.cv, examples.X, examples.y, groups, kept, is_classifier(self))
+            X = examples.y if isinstance(examples.X, Mapping) else examples.X  # For its length.
+            given = splits_of(self.cv, X, examples.y, groups, kept, is_classifier(self))
         known = Supervision.of(*facts, effort.networks, effort.rng, given)
 
         def learn(known: Supervision) -> Lesson:
@@ -153,7 +155,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         lesson, even = learn(known), known.evened()
         if known.effective_rows < UNEVEN * even.effective_rows:
             other = learn(even)
-            if loss(other) * (1 - known.effective_rows**-0.5) <= loss(lesson):
+            if loss(other) * np.exp(-CLEAR_HARM / known.effective_rows**0.5) <= loss(lesson):
                 return other
         return lesson
 
@@ -163,7 +165,8 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         """A few rows must not undo what many taught, so they are learned slowly and briefly."""
         rows = Rows(self._encoder, self._encoder.condense(table))
         pace = table.length / (table.length + self._rows_seen)
-        starts = [Start(self._ensemble.head, network, pace) for network in self._ensemble.networks]
+        each = zip(self._ensemble.heads, self._ensemble.networks, strict=True)
+        starts = [Start(head, network, pace) for head, network in each]
         recipe = recipe.grown(table.length + self._rows_seen)
         recipe = replace(recipe, most_rounds=min(recipe.most_rounds, table.length))
         calibrates = table.length >= min(ENOUGH_TO_CALIBRATE, self._rows_seen)

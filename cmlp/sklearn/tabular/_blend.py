@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cmlp.sklearn.tabular._encoding import Rows
-from cmlp.sklearn.tabular._ensemble import Ensemble, Head, Recipe
+from cmlp.sklearn.tabular._ensemble import Ensemble, Recipe
 from cmlp.sklearn.tabular._folds import Supervision
 from cmlp.sklearn.tabular._linear import MOST_SHARE, Linear, fit_linear
 from cmlp.sklearn.tabular._table import Array
@@ -34,10 +34,9 @@ def blend(
         bounds=[(LEAST_SHARE, MOST_SHARE), *[(0, MOST_SHARE)] * len(models)],
         options={"xatol": 0.01, "fatol": np.inf},
     ).x
-    gains, slopes, biases = ensemble.head.towards(base, shares[0])
-    for share, model in zip(shares[1:], models, strict=True):
-        slopes, biases = slopes + share * model.weights, biases + share * model.biases
-    return Ensemble(ensemble.networks, Head(gains, slopes, biases)), base + evidence @ shares
+    slopes = np.tensordot(shares[1:], [model.weights for model in models], 1)
+    biases = shares[1:] @ [model.biases for model in models]
+    return ensemble.towards(base, shares[0], slopes, biases), base + evidence @ shares
 
 
 def _linear_models(rows: Rows, known: Supervision) -> Iterator[Linear]:

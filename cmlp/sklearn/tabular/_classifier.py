@@ -40,7 +40,7 @@ def _calibrate(prior: Array, logits: Array, labels: Array, weights: Array, is_fr
 
     if not is_free:
         return OptimizeResult(x=1.0, fun=log_loss(1.0))
-    return minimize_scalar(log_loss, bounds=TRUST_BOUNDS, options={"xatol": 0.02})
+    return minimize_scalar(log_loss, bounds=TRUST_BOUNDS, method="bounded", options={"xatol": 0.02})
 
 
 class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc]
@@ -156,20 +156,19 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
             DROPOUT,
         )
         lesson = self._learn(examples, labels, len(present), recipe, effort)
-        seen, weights = lesson.seen, lesson.known.weights
+        seen, evened = lesson.seen, lesson.known.weights
         trust = _calibrate(
-            prior, lesson.held_out[seen], labels[seen], weights[seen], lesson.calibrates
+            prior, lesson.held_out[seen], labels[seen], evened[seen], lesson.calibrates
         ).x
-        ensemble = replace(lesson.ensemble, head=lesson.ensemble.head.towards(prior, trust))
+        ensemble = lesson.ensemble.towards(prior, trust)
         logits = prior + trust * (lesson.held_out - prior)
 
         self.classes_, self._class_weights, self._present = classes, factors, present
         self._adopt(examples, lesson._replace(ensemble=ensemble))
         self.held_out_predictions_ = examples.in_place(self._probabilities(logits))
         self.held_out_predictions_[np.isnan(self.held_out_predictions_).any(1)] = np.nan
-        self.held_out_score_ = float(
-            np.average((logits.argmax(1) == labels)[seen], 0, weights[seen])
-        )
+        is_right = logits.argmax(1) == labels
+        self.held_out_score_ = float(np.average(is_right[seen], 0, weights[seen]))
         return self
 
     def _probabilities(self, logits: Array) -> Array:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -49,10 +49,6 @@ class Head(NamedTuple):
     slopes: Array  # (lines, outputs)
     biases: Array  # (outputs,)
 
-    def towards(self, base: Array, share: float) -> Head:
-        """For scores that lie this share of the way from `base` to the present ones."""
-        return Head(share * self.gains, share * self.slopes, base + share * (self.biases - base))
-
     def __call__(self, opinion: Array | float, lines: Array) -> Array:
         scores: Array = self.gains * opinion + lines @ self.slopes + self.biases
         return scores
@@ -61,7 +57,23 @@ class Head(NamedTuple):
 @dataclass(frozen=True)
 class Ensemble:
     networks: list[Network]  # In float64, so that a row's answer does not depend on other rows.
-    head: Head
+    heads: list[Head]
+
+    @cached_property
+    def head(self) -> Head:
+        """Their mean. They have the same gains."""
+        return Head(*(np.mean(each, 0) for each in zip(*self.heads, strict=True)))
+
+    def towards(self, base: Array, share: float, slopes: Any = 0, biases: Any = 0) -> Ensemble:
+        """With scores this share of the way from `base` to the present ones, plus a line."""
+        offset = (1 - share) * base + biases
+        heads = [Head(share * g, share * s + slopes, share * b + offset) for g, s, b in self.heads]
+        return Ensemble(self.networks, heads)
+
+    def opinions(self, rows: Encoded) -> Array:
+        """Each network's scores: (networks, rows, outputs)."""
+        each = zip(self.networks, self.heads, strict=True)
+        return np.array([head(network.predict(rows.inputs), rows.lines) for network, head in each])
 
     def scores(self, rows: Encoded) -> Array:
         total = reduce(add, [network.predict(rows.inputs) for network in self.networks])
@@ -83,8 +95,7 @@ class Recipe:
         """A larger table can train wider networks for longer, and needs less dropout."""
         growth = max(1, rows / SMALL_TABLE)
         size = min(growth, LARGEST_SIZE)
-        widest = self.hidden[0] * size**0.5
-        hidden = tuple(16 * round(min(units * size, widest) / 16) for units in self.hidden)
+        hidden = tuple(16 * round(units * size**0.5 / 16) for units in self.hidden)
         rounds = round(self.most_rounds * growth)
         return replace(self, hidden=hidden, dropout=self.dropout / size, most_rounds=rounds)
 
@@ -113,20 +124,37 @@ def train(
     starts: list[Start] | None = None,
 ) -> tuple[Ensemble, Array]:
     """The ensemble, and each row's scores by the networks that did not see it, or NaN."""
-    is_new, starts = not starts, starts or _new_starts(rows, known, recipe)
-    members = _members(rows, known, recipe, starts, effort)
+    members = _members(rows, known, recipe, effort, starts)
+    with ThreadPoolExecutor(effort.threads) as pool:
+        best, rounds = _until_stalled(members, known, recipe, effort, pool.map)
+        held_out = _held_out_scores(members, best, known)
+        if not starts and _leaves_out_too_much(known):
+            everything = np.arange(len(known.weights))
+            known = replace(known, splits=[Split(everything, everything[:1])] * len(members))
+            members = _members(rows, known, recipe, effort)
+            for _ in range(rounds):
+                list(pool.map(Member.train_round, members))
+            best = [member.average for member in members]
+    sizes, shift = members[0].sizes, -rows.encoder.mean
+    networks = [_scorer(sizes, _shifted(each, sizes, shift), "float64") for each in best]
+    return Ensemble(networks, [member.head for member in members]), held_out
+
+
+def _until_stalled(
+    members: list[Member], known: Supervision, recipe: Recipe, effort: Effort, for_each: Any
+) -> tuple[list[Array], int]:
+    """The members' parameters at the lowest loss of the watched rows, and the rounds until then."""
     watched = np.concatenate([member.watched for member in members])
     targets, weights = known.targets[watched], known.weights[watched]
     losses: list[float] = []
     best: list[Array] = []
 
     def rounds() -> Iterator[float]:
-        for number in range(is_new, recipe.most_rounds + 1):
+        for number in range(members[0].is_new, recipe.most_rounds + 1):
             if number:  # Trained networks are first judged as they are.
-                list(pool.map(Member.train_round, members))
-            losses.append(
-                recipe.loss(np.vstack(list(pool.map(Member.watch, members))), targets, weights)
-            )
+                list(for_each(Member.train_round, members))
+            scores = np.vstack(list(for_each(Member.watch, members)))
+            losses.append(recipe.loss(scores, targets, weights))
             progress.update(loss=losses[-1])
             yield losses[-1]
 
@@ -137,26 +165,9 @@ def train(
         """A loss may be far above its best and yet be falling, as the penalty clears out noise."""
         return has_stalled and losses[-1] >= (1 - LEAST_GAIN) * losses[-1 - recipe.patience // 2]
 
-    with (
-        ThreadPoolExecutor(effort.threads) as pool,
-        closing(Progress(effort.progress, recipe.most_rounds, "round")) as progress,
-    ):
+    with closing(Progress(effort.progress, recipe.most_rounds, "round")) as progress:
         run_rounds(rounds(), Patience(recipe.patience, PLATEAU_SHARE, LEAST_GAIN), keep, stops)
-        held_out = _held_out_scores(members, best, known)
-        if is_new and _leaves_out_too_much(known):
-            everything = np.arange(len(known.weights))
-            known = replace(known, splits=[Split(everything, everything[:1])] * len(members))
-            starts = _new_starts(rows, known, recipe)
-            members = _members(rows, known, recipe, starts, effort)
-            for _ in range(1 + int(np.argmin(losses))):
-                list(pool.map(Member.train_round, members))
-            keep()
-    sizes = members[0].sizes
-    networks = [
-        _scorer(sizes, _shifted(each, sizes, -rows.encoder.mean), "float64") for each in best
-    ]
-    head = Head(*(np.mean(each, 0) for each in zip(*(s.head for s in starts), strict=True)))
-    return Ensemble(networks, head), held_out
+    return best, 1 + int(np.argmin(losses))
 
 
 def _new_starts(rows: Rows, known: Supervision, recipe: Recipe) -> list[Start]:
@@ -183,8 +194,13 @@ def _new_starts(rows: Rows, known: Supervision, recipe: Recipe) -> list[Start]:
 
 
 def _members(
-    rows: Rows, known: Supervision, recipe: Recipe, starts: list[Start], effort: Effort
+    rows: Rows,
+    known: Supervision,
+    recipe: Recipe,
+    effort: Effort,
+    starts: list[Start] | None = None,
 ) -> list[Member]:
+    starts = starts or _new_starts(rows, known, recipe)
     seeds = effort.rng.integers(2**63, size=len(starts)).tolist()
     each = zip(known.splits, starts, seeds, strict=True)
     return [Member(rows, known, recipe, *own) for own in each]
@@ -217,7 +233,7 @@ class Member:
     def __init__(
         self, rows: Rows, known: Supervision, recipe: Recipe, split: Split, start: Start, seed: int
     ) -> None:
-        self._rng, self._rounds, self._head = np.random.default_rng(seed), 0, start.head
+        self._rng, self._rounds, self.head = np.random.default_rng(seed), 0, start.head
         self._rows, self._training = rows.learned_from(split.training), split.training
         self._targets, self._weights = known.targets, known.weights
         if recipe.settings["output"] == "linear":  # It learns what the head's line leaves.
@@ -246,7 +262,8 @@ class Member:
             )
         else:
             self.average = self._initial_parameters(recipe)
-        self._anchor = self._first_layer(self.average) if start.network else None
+        self.is_new = start.network is None
+        self._anchor = 0 if self.is_new else self._first_layer(self.average)
         self._network.parameters = self.average
         self._scorer = _scorer(self.sizes, self.average, "float32")
 
@@ -264,12 +281,12 @@ class Member:
     def watch(self) -> Array:
         """The averaged network's scores for the watched rows."""
         self._scorer.parameters = self.average
-        return self._head(self._scorer.predict(self._watched.inputs), self._watched.lines)
+        return self.head(self._scorer.predict(self._watched.inputs), self._watched.lines)
 
     def scores(self, parameters: Array, rows: Array) -> Array:
         self._scorer.parameters = parameters
         opinions = [self._scorer.predict(self._rows[block]) for block in self._blocks(rows)]
-        return self._head(np.vstack(opinions), self._rows.lines(rows))
+        return self.head(np.vstack(opinions), self._rows.lines(rows))
 
     def _blocks(self, rows: Array) -> list[Array]:
         step = self._batch * max(1, BLOCK_VALUES // (self._batch * self.sizes[0]))
@@ -296,9 +313,7 @@ class Member:
         """
         chance = UPDATES * self._rate * (self._batch / len(self._training)) ** 0.5
         threshold = chance * PENALTY / self._rounds**PENALTY_FADING
-        weights -= (weights if self._anchor is None else weights - self._anchor).clip(
-            -threshold, threshold
-        )
+        weights -= (weights - self._anchor).clip(-threshold, threshold)
 
     def _next_rows(self, count: int) -> Array:
         while len(self._queue) < count:

@@ -45,15 +45,9 @@ class Errors:
         ratios = errors / spreads
         if is_random:  # Otherwise the networks' differences here say little of those on new rows.
             some = np.arange(len(chosen))[:SAMPLE_ROWS]
-            head, inputs, lines = (
-                lesson.ensemble.head,
-                rows[some] + rows.encoder.mean,
-                rows.lines(some),
-            )
-            opinions = [
-                scale.unlink(head(net.predict(inputs), lines)) for net in lesson.ensemble.networks
-            ]
-            ratios *= _gain_from_averaging(ratios[some], np.array(opinions) / spreads[some])
+            sample = Encoded(rows[some] + rows.encoder.mean, rows.lines(some))
+            opinions = scale.unlink(lesson.ensemble.opinions(sample)) / spreads[some]
+            ratios *= _gain_from_averaging(ratios[some], opinions)
         order = ratios.argsort(0)
         self._ratios, weights = np.take_along_axis(ratios, order, 0), weights[order]
         # The kth of n ratios exceeds a new one with a chance of k / (n + 1).

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import fminbound, minimize
 from scipy.sparse import csr_array
 from scipy.special import log_softmax
 
@@ -18,6 +18,7 @@ from cmlp.sklearn.tabular._table import Array, Cells
 from cmlp.sklearn.tabular._values import is_gap, tidy
 
 TOKEN = re.compile(r"\w+|[^\w\s]")
+ROWS_OF_A_LEVEL = 10  # On average, to learn its mean target from.
 MOST_TERMS = 30_000
 BOND = 3  # A pair of words must be this many times as common as chance would make it.
 PENALTIES = 10 / 4.0 ** np.arange(8)  # For rows of length 1, from the strongest on.
@@ -59,7 +60,7 @@ def _loss_at_best_scale(scores: Array, known: Supervision) -> float:
     def loss(scale: float) -> float:
         return _loss(centre + scale * (scores - centre), known.targets, known.weights)[0]
 
-    return float(minimize_scalar(loss, bounds=(0, MOST_SHARE), options={"xatol": 0.05}).fun)
+    return float(fminbound(loss, 0, MOST_SHARE, xtol=0.05, full_output=True)[1])
 
 
 def _loss(scores: Array, targets: Array, weights: Array) -> tuple[float, Array]:
@@ -134,10 +135,11 @@ class Words:
 
 
 def is_text(cells: Cells, most_levels: int) -> bool:
-    """More than two words to a cell, and more distinct cells than would get a flag."""
+    """More than two words to a cell, and too few repeats for it to do as a category."""
     distinct = [cell for cell in dict.fromkeys(cells) if isinstance(cell, str)]
     sample = distinct[:: 1 + len(distinct) // 1000]
-    return len(distinct) > most_levels and sum(len(s.split()) for s in sample) > 2 * len(sample)
+    is_varied = len(distinct) > max(most_levels, len(cells) / ROWS_OF_A_LEVEL)
+    return is_varied and sum(len(s.split()) for s in sample) > 2 * len(sample)
 
 
 def _words_of(cell: Any) -> list[str]:

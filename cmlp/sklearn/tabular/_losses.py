@@ -16,6 +16,7 @@ HIDDEN = 96, 64, 64
 LOSSES = "squared_error", "absolute_error", "poisson", "gamma", "quantile"
 LOGARITHMIC = "poisson", "gamma"
 LARGEST_LOG = 50
+TAIL, WILD = 0.1, 10  # A wild target lies this many times the range between the tails beyond them.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Scale:
     def restore(self, standard: Array) -> Array:
         values: Array = np.maximum(self.mean + self.deviation * standard, self.floor)
         return values
+
+
+def tamed(y: Array, loss: str, quantile: Any) -> Array:
+    """Wild values do not move a quantile, but they would set the scale."""
+    if loss not in ("absolute_error", "quantile"):
+        return y
+    share = min(TAIL, quantile, 1 - quantile) if loss == "quantile" else TAIL
+    low, high = np.transpose([np.quantile(np.unique(each), [share, 1 - share]) for each in y.T])
+    return np.asarray(y.clip(low - WILD * (high - low), high + WILD * (high - low)))
 
 
 def recipe_for(loss: str, quantile: Any) -> Recipe:

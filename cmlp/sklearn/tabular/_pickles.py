@@ -48,9 +48,8 @@ def _class_weights(state: dict[str, Any]) -> Any:
 
 def _with_head(ensemble: Ensemble, lines: int, gain: Any, bias: Any) -> Ensemble:
     zeros = np.zeros(ensemble.networks[0].sizes[-1])
-    return Ensemble(
-        ensemble.networks, Head(zeros + gain, np.zeros((lines, len(zeros))), zeros + bias)
-    )
+    head = Head(zeros + gain, np.zeros((lines, len(zeros))), zeros + bias)
+    return Ensemble(ensemble.networks, [head] * len(ensemble.networks))
 
 
 def _migrate_encoder(encoder: Any) -> None:

@@ -17,7 +17,7 @@ from cmlp.sklearn.tabular import _explain, _onnx
 from cmlp.sklearn.tabular._base import Examples, TabularEstimator
 from cmlp.sklearn.tabular._encoding import Encoded
 from cmlp.sklearn.tabular._intervals import Errors  # Old pickles look for this and Scale here.
-from cmlp.sklearn.tabular._losses import LARGEST_LOG, LOGARITHMIC, LOSSES, Scale, recipe_for
+from cmlp.sklearn.tabular._losses import LARGEST_LOG, LOGARITHMIC, LOSSES, Scale, recipe_for, tamed
 from cmlp.sklearn.tabular._table import Array, as_objects
 from cmlp.sklearn.tabular._values import UNREADABLE
 
@@ -112,11 +112,12 @@ class TabularRegressor(MultiOutputMixin, RegressorMixin, TabularEstimator):  # t
             _check_share(self.quantile, "quantile")
         y = _as_targets(examples.y[examples.kept], loss)
         shape, y = y.shape[1:], y.reshape(len(y), -1)
-        scale = Scale.of(y, examples.weights[examples.kept], loss in LOGARITHMIC)
+        taught = y if examples.goes_on else tamed(y, loss, self.quantile)
+        scale = Scale.of(taught, examples.weights[examples.kept], loss in LOGARITHMIC)
         if examples.goes_on:
             scale, shape = self._same_scale(scale), self._target_shape
         recipe = recipe_for(loss, self.quantile)
-        lesson = self._learn(examples, scale.standardise(y), y.shape[1], recipe, effort)
+        lesson = self._learn(examples, scale.standardise(taught), y.shape[1], recipe, effort)
         if lesson.calibrates:
             is_random = self.cv is None and examples.groups is None
             self._errors = Errors(lesson, scale, is_random, effort)
@@ -124,14 +125,11 @@ class TabularRegressor(MultiOutputMixin, RegressorMixin, TabularEstimator):  # t
         self._scale, self._target_shape = scale, shape
         self._adopt(examples, lesson)
         self.held_out_predictions_ = examples.in_place(self._shaped(self._targets(lesson.held_out)))
-        seen, known = lesson.seen, lesson.known
-        found = scale.standardise(self._targets(lesson.held_out[seen]))
-        scored = {
-            "y_true": known.targets[seen],
-            "y_pred": found,
-            "sample_weight": known.weights[seen],
-        }
-        self.held_out_score_ = r2_score(**scored) if len(found) > 1 else np.nan
+        seen, weights = lesson.seen, examples.weights[examples.kept]
+        pair = map(scale.standardise, (y[seen], self._targets(lesson.held_out[seen])))
+        self.held_out_score_ = (
+            r2_score(*pair, sample_weight=weights[seen]) if len(y[seen]) > 1 else np.nan
+        )
         return self
 
     def _same_scale(self, new: Scale) -> Scale:

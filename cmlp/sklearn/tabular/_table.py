@@ -97,7 +97,9 @@ def _read_frame(X: Any) -> Table:
     names = frames.labels_of(X)
     frames.refuse_repeats(tuple(names), "columns of X")
     if len(X) == 1 and frames.is_pandas(X):  # Its columns would take far longer to fetch.
-        return Table(X.to_numpy(object).T.tolist(), names, 1)
+        cells = X.to_numpy()
+        cells = X.to_numpy(object) if cells.dtype.kind in "fc" else cells  # Floats round long ids.
+        return Table(list(cells.T) if cells.dtype.kind in "mM" else cells.T.tolist(), names, 1)
     return Table(list(map(frames.series_to_array, frames.series_of(X))), names, len(X))
 
 

@@ -27,6 +27,9 @@ AMOUNTS = {  # By the decimal mark. The other one, a blank or an apostrophe sets
     ".": re.compile(r"([-+]?(?:[1-9]\d{0,2}(?:(?:,\d\d)*[,' ]\d{3})+|\d*))(?:\.(\d+))?"),
     ",": re.compile(r"([-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*))(?:,(\d+))?"),
 }
+CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::(\d\d(?:\.\d+)?))?(?:z|[-+][\d:]+)?"
+)
 WRITTEN_DATE = re.compile(
     r"(\w+)([-./ ])(\w+),?\2(\d+)(?:,? (\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
 )
@@ -81,9 +84,8 @@ def amount(value: Any, mark: str, signs: str) -> float:
 def duration(value: Any) -> float:
     """In seconds. A time of day counts from midnight."""
     if isinstance(value, str):
-        days, clock = _groups(re.compile(r"(?:(-?\d+) days?,? \+?)?(\d\d?:.*)"), tidy(value))
-        clock = clock.zfill(len(clock) + 2 - clock.index(":"))
-        return int(days or 0) * 86_400 + duration(time.fromisoformat(clock))
+        days, hours, minutes, seconds = (float(part or 0) for part in _groups(CLOCK, tidy(value)))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     if isinstance(value, time):
         value = datetime.combine(date.min, value, None) - datetime.min
     if isinstance(value, np.timedelta64):
