@@ -102,6 +102,23 @@ OUTLINE bool try_to_sweep(stepper *t, vec x_squares, vec top_squares) {
     return true;
 }
 
+/* What `score` gives for the usual regression, a squared error of linear outputs in one vector. */
+INLINE vec score_usually(const pass *p) {
+    const cmlp_network *net = p->net;
+    const size_t n = net->last->outputs;
+    if (net->loss != squared_error_id || !(net->last->traits & IDENTITY) || n > LANES ||
+        p->targets != TARGETS || p->data->weights.values)
+        return score(p, 1, true);
+    const real factor = read_targets(p, 0);
+    const vec error = load(p->s->last->z.at) - load(p->s->target.at), delta = error * factor;
+    const vec seen = hides_target_scale(net)
+                         ? keep_first(error * (1 / load(net->target_scaler.factor)), n, 0)
+                         : error;
+    *p->s->losses = seen * seen * (real)0.5;
+    store(p->s->last->arrays.delta.at, delta);
+    return delta * delta;
+}
+
 INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
     cmlp_network *net = t->net;
     batch_run *run = &t->run;
@@ -110,7 +127,7 @@ INLINE cmlp_status learn_sample(stepper *t, size_t position, const bool usual) {
     p->position = position, p->rows = 1, p->sample = net->samples;
 
     const vec x_squares = forward_sample(p, net->depth, usual);
-    vec delta_squares = p->s->last->delta_squares = score(p, 1, true);
+    vec delta_squares = p->s->last->delta_squares = usual ? score_usually(p) : score(p, 1, true);
     add_sample_loss(&run->loss, p);
     if (RARELY(run->predictions)) write_predictions(p, run->predictions, true);
     if (LANES > 1 && RARELY(t->sweeps) && try_to_sweep(t, x_squares, delta_squares)) return CMLP_OK;

@@ -119,7 +119,7 @@ INLINE void multiply_rows(const product *p, size_t row, size_t column, real *c, 
 INLINE void multiply_tile_as(const product *p, size_t row, size_t column, real *c, size_t rows,
                              size_t width, const product_form form) {
     if (rows > TILE_ROWS) {
-        if (rows == TALL_TILE_ROWS)
+        if (form != GATHERED && rows == TALL_TILE_ROWS)
             multiply_in_registers(p, row, column, c, TALL_TILE_ROWS, 1, form);
         else if (rows == TALL_TILE_ROWS * 3 / 4)
             multiply_in_registers(p, row, column, c, TALL_TILE_ROWS * 3 / 4, 1, form);
@@ -146,9 +146,12 @@ OUTLINE void multiply_tile(const product *p, size_t row, size_t column, real *c,
         multiply_tile_as(p, row, column, c, rows, width, STRIDED);
 }
 
-/* The last two tiles share what is left, as a very short tile cannot keep the FMA units busy. */
-INLINE size_t next_tile_rows(size_t left, size_t width) {
+/* The last two tiles share what is left, as a very short tile cannot keep the FMA units busy. The
+ * tallest would not have a register for the address of each gathered row. */
+INLINE size_t next_tile_rows(const product *p, size_t left, size_t width) {
     const size_t tall = TALL_TILE_ROWS, less = tall * 3 / 4, least = tall * 2 / 3;
+    if (HAS_IMAGES && p->a_rows && width <= LANES && left >= least)
+        return left % least ? less : least;
     if (width <= LANES && left >= least)
         return left == tall || left > tall + least ? tall : left == less ? less : least;
     return left <= TILE_ROWS ? left : smaller(TILE_ROWS, (left + 1) / 2);
@@ -159,7 +162,7 @@ INLINE size_t next_tile_rows(size_t left, size_t width) {
 static void multiply_densely(const product *p, size_t rows, size_t first, size_t width) {
     for (size_t column = first; column < width; column += TILE_WIDTH)
         for (size_t row = 0, count; row < rows; row += count) {
-            count = next_tile_rows(rows - row, width - column);
+            count = next_tile_rows(p, rows - row, width - column);
             multiply_tile(p, row, column, p->c + row * p->c_stride + column, count,
                           smaller(TILE_WIDTH, width - column));
             fetch_ahead(p->upcoming, count * p->depth * TILE_VECTORS);

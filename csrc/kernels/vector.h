@@ -263,12 +263,11 @@ INLINE vec load_doubles(const double *from, const double *shift, size_t n) {
 INLINE void store_first(real *to, vec v, size_t n) {
 #if VECTOR_BYTES == 64
     X86(mask_storeu)(to, (1u << n) - 1, v);
-#elif VECTOR_BYTES == 32
-    X86(maskstore)(to, (__m256i)first_lanes(n), v);
-#else
+#else /* AVX2's masked store is slow on AMD's CPUs */
+    const real *from = (const real *)&v;
     UNROLL
-    for (size_t i = 0; i < LANES; i++)
-        if (i < n) to[i] = (vec_view){.value = v}.lane[i];
+    for (size_t size = LANES; size; size /= 2)
+        if (n & size) memcpy(to, from, size * sizeof *to), to += size, from += size;
 #endif
 }
 

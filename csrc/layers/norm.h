@@ -18,12 +18,12 @@ static bool norm_plan(network_layer *layer) {
 
 /* Runs the statement for each vector i of n numbers, of which `used` are its own. Only the last
  * needs a mask. */
-#define EACH_VECTOR(i, used, n, ...)                                            \
-    do {                                                                        \
-        size_t i = 0;                                                           \
-        for (const size_t used = LANES; i + used < (n); i += used) __VA_ARGS__; \
-        const size_t used = (n) - i;                                            \
-        __VA_ARGS__;                                                            \
+#define EACH_VECTOR(i, used, n, ...)                                                           \
+    do {                                                                                       \
+        size_t i = 0;                                                                          \
+        for (const size_t used = LANES; i + used < (n) + (LANES == 1); i += used) __VA_ARGS__; \
+        const size_t used = (n) - i;                                                           \
+        if (LANES > 1) __VA_ARGS__;                                                            \
     } while (0)
 
 KERNEL void subtract_mean(real *u, const real *x, real mean, size_t used, square_chains *squares) {

@@ -188,7 +188,7 @@ OUTLINE void emit_band(product g, const gradient_sink *to, size_t lines, size_t 
     for (size_t column = first; to->by && column < width; column += TILE_WIDTH)
         for (size_t line = 0, count; line < lines; line += count) {
             const size_t columns = smaller(TILE_WIDTH, width - column);
-            count = next_tile_rows(lines - line, columns);
+            count = next_tile_rows(&g, lines - line, columns);
             multiply_tile(&g, line, column, tile, count, columns);
             step_piece(to, line, column, tile, count, columns);
         }

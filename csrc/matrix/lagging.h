@@ -35,7 +35,7 @@ typedef struct {
     row_block new_w, new_v; /* for the first of those; `at` may be NULL, or the line itself */
 } line_run;
 
-#define CATCH_UP_VECTORS (LANES > 1 ? REGISTERS / 4 : 1)
+#define CATCH_UP_VECTORS (LANES > 1 ? 8 : 1)
 
 INLINE void catch_up_strip(const line_run *run, size_t column, size_t offset, const int vectors,
                            const bool has_velocity) {
@@ -82,11 +82,13 @@ INLINE void catch_up_strip(const line_run *run, size_t column, size_t offset, co
 
 INLINE void catch_up_columns(const line_run *run, size_t column, size_t width,
                              const bool has_velocity) {
+    const int most =
+        has_velocity && LANES > 1 ? REGISTERS / 4 : CATCH_UP_VECTORS; /* two sums each */
     size_t done = 0;
-    for (; done + CATCH_UP_VECTORS * LANES <= width; done += CATCH_UP_VECTORS * LANES)
-        catch_up_strip(run, column + done, done, CATCH_UP_VECTORS, has_velocity);
+    for (; done + most * LANES <= width; done += most * LANES)
+        catch_up_strip(run, column + done, done, most, has_velocity);
     UNROLL
-    for (int vectors = CATCH_UP_VECTORS / 2; vectors > 0; vectors /= 2)
+    for (int vectors = most / 2; vectors > 0; vectors /= 2)
         if (done + vectors * LANES <= width) {
             catch_up_strip(run, column + done, done, vectors, has_velocity);
             done += vectors * LANES;
