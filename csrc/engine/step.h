@@ -110,7 +110,7 @@ INLINE vec score_usually(const pass *p) {
         p->targets != TARGETS || p->data->weights.values)
         return score(p, 1, true);
     const real factor = read_targets(p, 0);
-    const vec error = load(p->s->last->z.at) - load(p->s->target.at), delta = error * factor;
+    const vec error = load(p->s->last->arrays.a.at) - load(p->s->target.at), delta = error * factor;
     const vec seen = hides_target_scale(net)
                          ? keep_first(error * (1 / load(net->target_scaler.factor)), n, 0)
                          : error;

@@ -11,14 +11,17 @@ typedef struct {
     size_t count;
 } scattered_rows;
 
-/* The rows are `step` reals apart, unless there are `offsets`, in bytes. */
+/* The rows are `step` reals apart, unless there are `offsets`, in bytes. What lies so many bytes
+ * `ahead` is fetched, as the hardware cannot foresee reads in this order. */
 INLINE void turn_square_in(real *to, size_t lanes, const void *at, const ptrdiff_t *offsets,
-                           size_t step, size_t n, const bool doubles, const double *shift) {
+                           size_t step, ptrdiff_t ahead, size_t n, const bool doubles,
+                           const double *shift) {
     vec square[LANES];
     UNROLL
     for (int r = 0; r < LANES; r++) {
         const void *from = offsets ? (const char *)at + offsets[r] : at;
         square[r] = doubles ? load_doubles(from, shift, n) : load_first(from, n);
+        PREFETCH((const void *)((uintptr_t)from + (uintptr_t)ahead));
         if (!offsets) at = onward(at, step);
     }
     transpose(square);
@@ -34,6 +37,7 @@ INLINE void turn_square_in(real *to, size_t lanes, const void *at, const ptrdiff
 INLINE void turn_in(real *to, scattered_rows from, size_t n, bool doubles, const double *shift) {
     static const double zeros[LANES];
     const size_t lanes = padded(from.count);
+    const ptrdiff_t ahead = from.subset ? 0 : from.step * (ptrdiff_t)lanes;
     for (size_t first = 0; first < from.count; first += LANES) {
         const bool is_even = !from.subset && first + LANES <= from.count && !doubles &&
                              from.step >= 0 && from.step % sizeof(real) == 0;
@@ -52,13 +56,13 @@ INLINE void turn_in(real *to, scattered_rows from, size_t n, bool doubles, const
             const size_t left = smaller(LANES, n - i);
             if (is_even)
                 turn_square_in(corner, lanes, start + i * sizeof(real), NULL,
-                               (size_t)from.step / sizeof(real), left, false, NULL);
+                               (size_t)from.step / sizeof(real), ahead, left, false, NULL);
             else if (doubles)
-                turn_square_in(corner, lanes, from.at + i * sizeof(double), offsets, 0, left, true,
-                               shift ? shift + i : zeros);
+                turn_square_in(corner, lanes, from.at + i * sizeof(double), offsets, 0, ahead, left,
+                               true, shift ? shift + i : zeros);
             else
-                turn_square_in(corner, lanes, from.at + i * sizeof(real), offsets, 0, left, false,
-                               NULL);
+                turn_square_in(corner, lanes, from.at + i * sizeof(real), offsets, 0, ahead, left,
+                               false, NULL);
         }
     }
 }
