@@ -33,12 +33,18 @@ INLINE vec backward_sample(const pass *p, size_t lowest, const bool usual) {
     vec total = splat(0);
     for (layer_scratch *s = p->s->last; s > p->s->layers + lowest; s--, layer--) {
         const region below = all_of(p, layer->inputs, true);
+        vec first = splat(0);
         if (usual || layer->kind == DENSE_KIND)
-            matrix_pass_back_sample(&layer->parameters, &s->arrays.matrix, s->arrays.delta.at,
-                                    s->arrays.dx.at);
+            first = matrix_pass_back_sample(&layer->parameters, &s->arrays.matrix,
+                                            s->arrays.delta.at, s->arrays.dx.at);
         else
             kind_of(layer)->backward(layer, &s->arrays, below, &p->worker->own);
-        total += s[-1].delta_squares = apply_slopes(s - 1, below, usual);
+        if (usual && layer->inputs <= LANES) /* without a trip through memory */
+            store(s->arrays.dx.at, first *= load(s[-1].slope.at)),
+                s[-1].delta_squares = first * first;
+        else
+            s[-1].delta_squares = apply_slopes(s - 1, below, usual);
+        total += s[-1].delta_squares;
     }
     return total;
 }

@@ -36,10 +36,6 @@ OUTLINE vec drop_out(const pass *p, size_t l, region part) {
 /* Part of z_l from a_l. Returns its squares. A softmax is left to finish_output. */
 INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer_scratch *s,
                           region part, const bool usual) {
-    if (usual && layer->activation == relu_id)
-        return map_padded(relu_unit, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
-    if (usual && layer->activation == linear_id)
-        return map_padded(linear_unit, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
     const bool slopes = usual || p->purpose != PREDICTING;
     const vec squares =
         UNUSUALLY(layer->custom_activation)
@@ -71,12 +67,20 @@ INLINE vec forward_sample(const pass *p, size_t depth, const bool usual) {
     for (; layer < end; layer++, s++) {
         const region part = all_of(p, layer->outputs, true);
         total += s->x_squares = squares;
+        vec first = splat(0);
         if (UNUSUALLY(layer->kind != DENSE_KIND))
             kind_of(layer)->forward(layer, &s->arrays, part, &p->worker->own);
         else
-            matrix_multiply_sample(&layer->parameters, &s->arrays.matrix, s->arrays.x.at,
-                                   s->arrays.a.at, &p->worker->own.matrix, usual);
-        squares = activate_layer(p, layer, s, part, usual);
+            first = matrix_multiply_sample(&layer->parameters, &s->arrays.matrix, s->arrays.x.at,
+                                           s->arrays.a.at, &p->worker->own.matrix, usual);
+        if (usual && layer->activation == relu_id)
+            squares =
+                map_padded(relu_unit, first, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
+        else if (usual && layer->activation == linear_id)
+            squares =
+                map_padded(linear_unit, first, s->arrays.a.at, s->z.at, s->slope.at, part.columns);
+        else
+            squares = activate_layer(p, layer, s, part, usual);
     }
     if (depth == p->net->depth) finish_output(p, true);
     return total;

@@ -91,15 +91,19 @@ KERNEL vec map_unit(with_slope unit(vec), const real *a, real *z, real *slope, e
     return squares.later + squares.earlier;
 }
 
-/* The same for one row whose padding is 0 already, where f(0) = 0. */
-KERNEL vec map_padded(with_slope unit(vec), const real *a, real *z, real *slope, size_t n) {
-    square_chains squares = {0};
-    size_t i = 0;
-    do {
+/* The same for one row whose padding is 0 already, where f(0) = 0. Its `first` vector is at hand,
+ * so a narrow layer need not wait for that to come back from memory. */
+KERNEL vec map_padded(with_slope unit(vec), vec first, const real *a, real *z, real *slope,
+                      size_t n) {
+    const with_slope head = unit(first);
+    store(z, head.value), store(slope, head.slope);
+    if (n <= LANES) return head.value * head.value;
+    square_chains squares = {head.value * head.value, splat(0)};
+    for (size_t i = LANES; i < n; i += LANES) {
         const with_slope result = unit(load(a + i));
         store(z + i, result.value), store(slope + i, result.slope);
         add_square(&squares, result.value);
-    } while ((i += LANES) < n);
+    }
     return squares.later + squares.earlier;
 }
 

@@ -45,9 +45,10 @@ KERNEL void add_line(vec *sum, real x, const real *line, const int vectors) {
     for (int v = 0; v < vectors; v++) sum[v] = madd(splat(x), load(line + v * LANES), sum[v]);
 }
 
-/* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn. */
-KERNEL void combine_strip(const line_set *lines, const real *x, const real *start, real *out,
-                          size_t column, const int vectors, const line_form form) {
+/* A narrow strip is summed in several chains, or it would wait on each multiply-add in turn.
+ * Returns its first vector. */
+KERNEL vec combine_strip(const line_set *lines, const real *x, const real *start, real *out,
+                         size_t column, const int vectors, const line_form form) {
     const int chains = vectors <= 4 && LANES > 1 ? 2 : 1;
     const size_t count = lines->count, stride = lines->stride;
     const real *w = lines->w + column;
@@ -83,6 +84,7 @@ KERNEL void combine_strip(const line_set *lines, const real *x, const real *star
     UNROLL_KERNEL
     for (int v = 0; v < vectors; v++)
         store(out + column + v * LANES, chains > 1 ? sum[0][v] + sum[1][v] : sum[0][v]);
+    return chains > 1 ? sum[0][0] + sum[1][0] : sum[0][0];
 }
 
 KERNEL void combine_strips(const line_set *lines, const real *x, const real *start, real *out,
@@ -116,14 +118,16 @@ OUTLINE void combine_listed(const line_set *lines, const real *x, const real *st
         combine_strips(lines, x, start, out, LISTED_LINES);
 }
 
-/* `start` may be NULL. A call would be much of a narrow layer's work. */
-INLINE void combine_lines(const line_set *lines, const real *x, const real *start, real *out) {
+/* `start` may be NULL. A call would be much of a narrow layer's work. Returns the first
+ * vector of `out`. */
+INLINE vec combine_lines(const line_set *lines, const real *x, const real *start, real *out) {
     if (lines->indices)
         combine_listed(lines, x, start, out);
     else if (LANES > 1 && lines->width == LANES)
-        combine_strip(lines, x, start, out, 0, 1, ALL_LINES);
+        return combine_strip(lines, x, start, out, 0, 1, ALL_LINES);
     else
         combine_all(lines->w, lines->count, lines->width, lines->stride, x, start, out);
+    return load(out);
 }
 
 /* ---- A step ---- */
@@ -312,14 +316,15 @@ OUTLINE void dot_all(const real *w, size_t count, size_t width, size_t stride, c
                  start, out, ALL_LINES);
 }
 
-/* For all lines. A call would be much of the work for a few. */
-INLINE void dot_all_lines(const line_set *lines, const real *d, const real *start, real *out) {
+/* For all lines. A call would be much of the work for a few. Returns the first vector. */
+INLINE vec dot_all_lines(const line_set *lines, const real *d, const real *start, real *out) {
     if (lines->count > GROUP_LINES) {
         dot_all(lines->w, lines->count, lines->width, lines->stride, d, start, out);
-        return;
+        return load(out);
     }
     vec groups[LANES / GROUP_LINES] = {dot_group(lines, 0, d, ALL_LINES)};
-    store(out, fold_further(groups, LANES / GROUP_LINES, GROUP_LINES) + load(start));
+    const vec first = fold_further(groups, LANES / GROUP_LINES, GROUP_LINES) + load(start);
+    return store(out, first), first;
 }
 
 OUTLINE void dot_lines(const line_set *lines, const real *d, real *out) {

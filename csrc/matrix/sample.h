@@ -39,23 +39,24 @@ OUTLINE line_set multiply_sparse(const matrix *m, const sparse_vector *x, real *
 }
 
 /* a = W x + b. A sparse x is the worker's, which must have been read. `dense`: it is known not to
- * be one. */
-INLINE void matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a,
-                                   const matrix_space *space, const bool dense) {
+ * be one. Returns a's first vector. */
+INLINE vec matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a,
+                                  const matrix_space *space, const bool dense) {
     const line_set lines = all_lines(m);
     if (!dense && work->read_sparse) {
         work->used = multiply_sparse(m, &space->sparse, a);
         work->sparse_values = space->sparse.values;
     } else if (m->by_unit) {
         NOTE_PATH(by_unit);
-        dot_all_lines(&lines, x, biases_of(m), a);
+        return dot_all_lines(&lines, x, biases_of(m), a);
     } else if (RARELY(m->clock ||
                       (m->width > LANES && (gains_by_listing(m) || gains_by_backlog(m))))) {
         multiply_by_nonzeros(m, work, x, a);
     } else {
         work->used.indices = NULL;
-        combine_lines(&lines, x, biases_of(m), a);
+        return combine_lines(&lines, x, biases_of(m), a);
     }
+    return load(a);
 }
 
 /* The lines that a sample's backward pass reads. dx is cleared if those are not all. */
@@ -65,16 +66,15 @@ INLINE line_set lines_to_pass_back(const matrix *m, const matrix_work *work, rea
     return work->used;
 }
 
-/* dx = W^T d, after matrix_multiply_sample. If the matrix meets zeros, dx may be 0 where x was. */
-INLINE void matrix_pass_back_sample(const matrix *m, const matrix_work *work, const real *d,
-                                    real *dx) {
-    if (m->by_unit) {
-        const line_set lines = all_lines(m);
-        combine_lines(&lines, d, NULL, dx);
-    } else {
-        const line_set lines = lines_to_pass_back(m, work, dx);
-        dot_lines(&lines, d, dx);
-    }
+/* dx = W^T d, after matrix_multiply_sample. If the matrix meets zeros, dx may be 0 where x was.
+ * Returns dx's first vector. */
+INLINE vec matrix_pass_back_sample(const matrix *m, const matrix_work *work, const real *d,
+                                   real *dx) {
+    const line_set all = all_lines(m);
+    if (m->by_unit) return combine_lines(&all, d, NULL, dx);
+    const line_set lines = lines_to_pass_back(m, work, dx);
+    dot_lines(&lines, d, dx);
+    return load(dx);
 }
 
 /* The same for every input, from the exposed parameters of a matrix with a line for each. */
