@@ -244,7 +244,8 @@ def test_only_kalman_knows_how_sure_it_is():
 # ---- What it withstands
 
 
-@pytest.mark.parametrize(("settings", "column"), [({}, 4), (UNSCALED, 0), (UNSCALED, 4)])
+@pytest.mark.parametrize("settings", [{}, UNSCALED])
+@pytest.mark.parametrize("column", [0, 4])
 @pytest.mark.parametrize(("row", "value"), [(30, 1e6), (1000, 1e6), (1000, 50)])
 def test_one_wild_value_does_not_spoil_it(settings, column, row, value):
     x, y, truth = curve(1400)

@@ -23,7 +23,8 @@
 #define LONGEST_LOGIT_STEP 14
 #define LONGEST_LOG_STEP 2
 
-#define WIDEST_WITH_PAST 1024 /* inputs of a first layer. To copy more would slow sparse steps */
+/* Of a first layer's inputs, for each sample of the delay. To copy more would slow sparse steps. */
+#define WIDEST_WITH_PAST 1024
 
 static const setting kalman_settings[] = {
     NUMBER(memory, CMLP_AUTO, 1, INFINITY, CMLP_BAD_KALMAN),
@@ -141,7 +142,7 @@ INLINE vec stiffness_at(const seen_sample *x, const error_record *records, const
     return (slopes_at[0] - slopes_at[1]) / (high - low);
 }
 
-/* Leaves in `scales.by_unit` each output's error as the loss feels it. */
+/* Leaves in `scales.by_unit` each output's error as the loss feels it, before any damping. */
 OUTLINE loss_shape shape_of_loss(const weight_update *u, const seen_sample *x) {
     const size_t last = u->depth - 1, n = u->layers[last].outputs;
     const unsigned traits = u->layers[last].traits;
@@ -157,8 +158,8 @@ OUTLINE loss_shape shape_of_loss(const weight_update *u, const seen_sample *x) {
                   slope =
                       keep_first(traits & JOINT ? z * (1 - z) : load(s->slope.at + i), n - i, 0),
                   h = vabs(weight * k * slope);
-        store(s->scales.by_unit + i,
-              choose(MASK(weight * k != splat(0)), vabs(d / (weight * k)), splat(0)));
+        store(s->scales.by_unit + i, choose(MASK(weight * k * x->damping != splat(0)),
+                                            vabs(d / (weight * k * x->damping)), splat(0)));
         weights += weight, curvatures += h, along = madd(h * d, d, along), units += k;
     }
     real sums[4];
@@ -265,12 +266,12 @@ OUTLINE void judge_prediction(const weight_update *u, const seen_sample *x, doub
         if ((x->weights && x->weights[j] == 0) || !(size <= DBL_MAX)) continue;
         count_error(r, (real *)state_of(o, last, HISTOGRAMS) + j * BINS, size,
                     (past < 0 ? r->spread : r->past_spreads[past]) * widening, lives);
-        note_error_size(r, size * x->damping, error_limit(r, excuse), widening, lives);
+        note_error_size(r, size, error_limit(r, excuse), widening, lives);
     }
 }
 
 INLINE bool keeps_past(const weight_update *u, size_t l) {
-    return l > 0 || u->layers[l].inputs <= WIDEST_WITH_PAST;
+    return l > 0 || u->layers[l].inputs <= WIDEST_WITH_PAST * u->optimizer->config->delay;
 }
 
 INLINE void show_slot(const weight_update *u, ptrdiff_t slot) {
