@@ -8,7 +8,6 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.overview import Races
 from benchmarks.report import Row, Table, number
 
 OWN_COLOUR, PEER_COLOUR = "#0b6bcb", "#b4bcc6"
@@ -30,25 +29,6 @@ def draw_speeds(table: Table, path: Path) -> None:
             _draw_panel(panel, row)
         panels[0].invert_yaxis()
         figure.suptitle("Online training on one core, thousands of samples per second")
-        figure.savefig(path, metadata={"Date": None})
-
-
-def draw_speed_ups(races: Races, path: Path) -> None:
-    """A line for each kind of work, and on it a dot for each case."""
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(8.5, 0.9 + 0.27 * len(races)), layout="constrained")
-        panel = figure.subplots()
-        for work, cases in races.items():
-            ratios = [ratio for _, ratio in cases]
-            panel.scatter(ratios, [work] * len(ratios), s=22, color=OWN_COLOUR, alpha=0.6, lw=0)
-        panel.axvline(1, color="black", linewidth=0.8)
-        panel.set_xscale("log", base=2)
-        panel.xaxis.set_major_formatter("{x:g}x")
-        panel.set(xlabel="cmlp's speed-up over the fastest peer, on one core", axisbelow=True)
-        panel.invert_yaxis()
-        panel.grid(color=PEER_COLOUR, linewidth=0.4)
-        panel.tick_params(left=False)
-        panel.spines[["top", "right", "left"]].set_visible(False)
         figure.savefig(path, metadata={"Date": None})
 
 

@@ -79,6 +79,6 @@ def describe() -> str:
     processor = fields.get("model name", platform.machine())
     if "cpu family" in fields:  # Virtual machines often give a vague name.
         processor += f" (family {fields['cpu family']}, model {fields['model']})"
-    if "CMLP_ISA" in os.environ:
-        processor += f" held to {os.environ['CMLP_ISA']}"
+    if IS_HELD_TO_AVX2:
+        processor += " held to AVX2"
     return f"{processor}, {platform.system()}, Python {platform.python_version()}"

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from benchmarks import chart, machine, overview
+from benchmarks import chart, machine
 from benchmarks.report import Table
 
 PAGE = machine.ROOT / "docs/benchmarks.md"
@@ -27,5 +27,3 @@ def write(tables: Sequence[Table]) -> None:
     PAGE.write_text(BLOCK.sub(fill, PAGE.read_text("utf-8")), "utf-8")
     if "Online training" in by_title:
         chart.draw_speeds(by_title["Online training"], IMAGES / "benchmark.svg")
-    if "Overview" in by_title:
-        chart.draw_speed_ups(overview.collect(tables), IMAGES / "speed_ups.svg")
