@@ -71,6 +71,7 @@ INLINE void catch_up_strip(const line_run *run, size_t column, size_t offset, co
                 if (has_velocity) velocity[k] = madd(to_v, d, velocity[k]);
             }
         }
+        w = onward(w, 0); /* read anew, or the weights take the registers that the sums need */
         UNROLL
         for (int k = 0; k < vectors; k++) {
             const size_t at = offset + k * LANES;
