@@ -274,13 +274,16 @@ def test_collinear_constant_and_idle_inputs_leave_it_sound(memory):
     assert net.predict_std(inputs[:500]).min() > 0
 
 
-def test_it_needs_fewer_samples_than_the_default():
-    x, y, truth = curve(2000)
-    late = [
-        np.mean((backtest(net, x[:rows], y[:rows]) - truth[:rows])[-200:] ** 2)
-        for net, rows in [(network([4, 32, 1]), 600), (cmlp.Network([4, 32, 1], seed=0), 2000)]
+def test_it_learns_more_from_few_samples_than_the_default():
+    errors = [
+        [
+            np.mean((backtest(net, x, y) - truth)[-200:] ** 2)
+            for net in (network([4, 32, 1]), cmlp.Network([4, 32, 1], seed=0))
+        ]
+        for x, y, truth in (curve(600, seed) for seed in range(6))
     ]
-    assert late[0] < late[1]
+    own, default = np.mean(errors, axis=0)
+    assert own < default / 2
 
 
 def test_it_follows_a_change_unless_it_never_forgets():
