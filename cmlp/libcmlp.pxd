@@ -26,7 +26,7 @@ cdef extern from "cmlp.h" nogil:
         CMLP_UNLIKE_NETWORKS, CMLP_NO_ROWS, CMLP_X_SHAPE, CMLP_Y_SHAPE
         CMLP_WEIGHT_SHAPE, CMLP_BAD_SPARSE, CMLP_SPARSE_SHIFT, CMLP_X_NOT_FINITE
         CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE, CMLP_BAD_CLASS
-        CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT
+        CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT, CMLP_UNKNOWN_CENTRE
         CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT
         CMLP_MISSING_EXTENSION, CMLP_IO_ERROR, CMLP_BUFFER_TOO_SMALL
 
@@ -118,7 +118,7 @@ cdef extern from "cmlp.h" nogil:
         const char *isa
         size_t parameters, slots, frozen_layers, work
         uint64_t samples, epochs
-        double rate
+        double rate, default_rate
         cmlp_bool bfloat16
 
     ctypedef struct cmlp_scaler:
@@ -133,6 +133,7 @@ cdef extern from "cmlp.h" nogil:
         const double *minimum
         const double *maximum
         const double *exact_shift
+        const void *unknown
 
     ctypedef struct cmlp_matrix:
         const void *values

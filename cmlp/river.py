@@ -34,8 +34,6 @@ _SIGMAS = NormalDist().inv_cdf((1 + _COVERAGE) / 2)
 class _Estimator(base.Estimator):
     """The parameters, and a network that is made at the first sample and grows with the stream."""
 
-    _prefers_kalman = False
-
     def __init__(
         self,
         hidden_sizes: Sequence[int] = (64, 32),
@@ -105,7 +103,7 @@ class _Estimator(base.Estimator):
         if self.optimizer is not None:
             return self.optimizer
         suits_kalman = not self.weight_decay and not isinstance(self.loss, Loss)
-        return Kalman() if self._prefers_kalman and suits_kalman else SGD()
+        return Kalman() if suits_kalman else SGD()
 
     def _new_network(self, inputs: int, outputs: int) -> Network:
         settings, scale = self._task_settings(), self._input_scale()
@@ -140,7 +138,8 @@ class Classifier(_Estimator, base.Classifier):
         hidden_sizes: The units of each hidden layer. `()` makes a linear model.
         activation: As `Network`'s `hidden`. By default tanh in the first layer, and then ReLU.
         loss: As for `Network`. By default cross-entropy.
-        optimizer: One of cmlp's, not River's. By default adaptive SGD.
+        optimizer: One of cmlp's, not River's. By default `Kalman()`, or adaptive SGD with a
+            `weight_decay` or a `Loss` of your own, which that does not take.
         weight_decay: As for `Network`.
         dropout: As for `Network`.
         replay: The most recent samples to learn again for each new one. By default none with
@@ -188,11 +187,9 @@ class Regressor(_Estimator, base.Regressor):
     """A multi-layer perceptron for one real target, of any scale.
 
     It takes the arguments of `Classifier`. By default its `loss` is the squared error;
-    `"huber"` and `"absolute_error"` heed outliers less. Its optimizer is `Kalman()`, or adaptive
-    SGD with a `weight_decay` or a `Loss` of your own, which that does not take.
+    `"huber"` and `"absolute_error"` heed outliers less.
     """
 
-    _prefers_kalman = True
     # Until two targets differ, nothing tells the network their scale.
     _only_target: float | None = None
 

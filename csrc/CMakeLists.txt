@@ -12,6 +12,8 @@ option(CMLP_NO_MALLOC "Leave out malloc: networks need a host's allocator" OFF)
 option(CMLP_NO_IMAGES "Leave out convolution and pooling" OFF)
 option(CMLP_NO_REPLAY "Leave out replay" OFF)
 option(CMLP_NO_KALMAN "Leave out the Kalman optimizer" OFF)
+option(CMLP_NO_SPARSE "Leave out sparse rows and the skipping of zeros" OFF)
+option(CMLP_NO_EXTENSIONS "Leave out extensions" OFF)
 option(CMLP_NO_BATCHES "Leave out mini-batches and evaluation" OFF)
 option(CMLP_SCALAR "Use no vector instructions" ${MSVC})
 option(CMLP_ONE_ISA "Build only for the instruction set that the compiler's flags allow" OFF)
@@ -61,7 +63,8 @@ if(NOT CMLP_NO_THREADS)
 endif()
 
 foreach(switch CMLP_NO_THREADS CMLP_NO_FILES CMLP_NO_FLOAT64 CMLP_NO_MALLOC CMLP_NO_IMAGES
-        CMLP_NO_BATCHES CMLP_NO_REPLAY CMLP_NO_KALMAN CMLP_SCALAR CMLP_ONE_ISA)
+        CMLP_NO_BATCHES CMLP_NO_REPLAY CMLP_NO_KALMAN CMLP_NO_SPARSE CMLP_NO_EXTENSIONS
+        CMLP_SCALAR CMLP_ONE_ISA)
     if(${switch})
         target_compile_definitions(cmlp PUBLIC ${switch})
         string(APPEND pc_definitions " -D${switch}")

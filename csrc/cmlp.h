@@ -9,9 +9,9 @@
  * A call that takes a non-const network needs it to itself.
  *
  * Define CMLP_NO_THREADS, CMLP_NO_FILES, CMLP_NO_FLOAT64, CMLP_NO_MALLOC, CMLP_NO_IMAGES,
- * CMLP_NO_BATCHES, CMLP_NO_REPLAY or CMLP_NO_KALMAN to build without that feature, and CMLP_SCALAR
- * to use no vector instructions. CMLP_ONE_ISA builds only for those that the compiler's flags
- * allow. */
+ * CMLP_NO_BATCHES, CMLP_NO_REPLAY, CMLP_NO_KALMAN, CMLP_NO_SPARSE or CMLP_NO_EXTENSIONS to build
+ * without that feature, and CMLP_SCALAR to use no vector instructions. CMLP_ONE_ISA builds only for
+ * those that the compiler's flags allow. */
 #ifndef CMLP_H
 #define CMLP_H
 
@@ -55,6 +55,7 @@ typedef enum cmlp_status {
     CMLP_X_NOT_FINITE, CMLP_Y_NOT_FINITE, CMLP_WEIGHT_NOT_FINITE, CMLP_PARAMETER_NOT_FINITE,
     CMLP_BAD_CLASS, CMLP_BAD_PROBABILITY, CMLP_BAD_DISTRIBUTION, CMLP_NEGATIVE_COUNT,
     CMLP_NEGATIVE_WEIGHT,
+    CMLP_UNKNOWN_CENTRE,
     /* saved models */
     CMLP_NOT_A_MODEL, CMLP_NEWER_FORMAT, CMLP_TRUNCATED, CMLP_CORRUPT, CMLP_MISSING_EXTENSION,
     CMLP_IO_ERROR, CMLP_BUFFER_TOO_SMALL
@@ -258,6 +259,7 @@ typedef struct cmlp_info {
     double rate;              /* last used or set */
     size_t work;              /* the multiply-adds of one dense row's prediction */
     bool bfloat16;            /* whether it was asked for, and this CPU has it */
+    double default_rate;      /* the optimizer's; 0 for plain SGD, which has none */
 } cmlp_info;
 
 CMLP_API cmlp_info cmlp_get_info(const cmlp_network *network);
@@ -309,6 +311,7 @@ typedef struct cmlp_scaler {
     const void *shift, *factor;                                /* [columns] reals */
     const double *count, *mean, *variance, *minimum, *maximum; /* [columns] */
     const double *exact_shift; /* [columns]: what `shift` is rounded from */
+    const void *unknown;       /* [columns] reals: what an unknown input is scaled to */
 } cmlp_scaler;
 
 CMLP_API cmlp_scaler cmlp_get_input_scaler(const cmlp_network *network);
@@ -412,8 +415,8 @@ CMLP_API cmlp_status cmlp_train_delayed(cmlp_network *network, cmlp_workspace *w
 CMLP_API cmlp_status cmlp_fit_epoch(cmlp_network *network, cmlp_workspace *workspace,
                                     const cmlp_data *data, size_t batch_size, bool shuffle,
                                     double *loss);
-/* Fills the named scalers that are empty, and freezes them unless they have a window. Suits the
- * automatic ones to this data, which cmlp_fit_epoch leaves alone. Without y, only the inputs'. */
+/* Fills the named scalers that are empty, and freezes them unless they have a window. Shows the
+ * automatic ones this data, which cmlp_fit_epoch leaves alone. Without y, only the inputs'. */
 CMLP_API cmlp_status cmlp_fit_scalers(cmlp_network *network, cmlp_workspace *workspace,
                                       const cmlp_data *data);
 /* Whether cmlp_train would accept the data. */

@@ -19,7 +19,7 @@ losses, limits = np.empty(len(X)), np.full(len(X), np.inf)
 for start in range(0, len(X), 100):
     rows = slice(start, start + 100)
     if start >= 2000:
-        limits[rows] = 10 * np.median(losses[start - 1000 : start])
+        limits[rows] = 8 * np.median(losses[start - 1000 : start])
     losses[rows] = net.loss(X[rows], X[rows], per_row=True)
     usual = X[rows][losses[rows] <= limits[rows]]  # It must not get used to faults.
     net.partial_fit(usual, usual)

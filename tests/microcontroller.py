@@ -15,7 +15,8 @@ FLAGS = [
     *(f"-DCMLP_NO_{part}" for part in ("THREADS", "FILES", "FLOAT64", "MALLOC")),
     *("--specs=nano.specs", "-nostartfiles", "-Wall", "-Wextra", "-Werror"),
 ]
-LEFT_OUT = [f"-DCMLP_NO_{feature}" for feature in ("IMAGES", "BATCHES", "REPLAY", "KALMAN")]
+FEATURES = "IMAGES", "BATCHES", "REPLAY", "KALMAN", "SPARSE", "EXTENSIONS"
+LEFT_OUT = [f"-DCMLP_NO_{feature}" for feature in FEATURES]
 SMALLEST = [*LEFT_OUT, "-flto", "-flto-partition=one"]
 REPORT = ["status", "arena", "stack_for_steps", "stack_for_saving", "counted_steps", "correct"]
 

@@ -207,7 +207,7 @@ class Reference:
         self.scaler.observe(flat(x))
         self.target_scaler.observe(self.targets(y))
         damping = self.scaler.share_within_limit(flat(x)) ** 2
-        damping = damping * self.target_scaler.share_within_limit(self.targets(y))
+        damping = damping * self.target_scaler.share_within_limit(self.targets(y)) ** 2
         loss, gradients = self.evaluate(x, y, sample_weight, self.draw_masks(len(x)), damping)
         norm = np.sqrt(sum(np.sum(g**2) for g in gradients[self.frozen_layers :]))
         clip = min(1, self.clip_norm / (norm + 1e-6)) if self.clip_norm else 1

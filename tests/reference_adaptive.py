@@ -25,12 +25,12 @@ class Errors:
         self.usual = self.surprise = self.agreement = self.last_sum = 0.0
 
     def drift(self, b):
-        return b * max(0, self.surprise - 0.05)
+        return b * max(0, self.surprise)
 
     def take_in(self, d, b, ticks_before):
         e, D, before = np.sum(d**2, axis=1), d.sum(axis=0), self.last_sum
         lengths = np.sum(D**2) + np.sum(before**2) + len(d) * self.usual
-        self.agreement += 0.01 * (ratio(2 * np.sum(D * before), lengths) - self.agreement)
+        self.agreement += 0.003 * (ratio(2 * np.sum(D * before), lengths) - self.agreement)
         if self.usual > 0:
             self.surprise += (
                 0.02 * b * (np.mean((e - self.usual) / (e + self.usual)) - self.surprise)
@@ -50,7 +50,7 @@ class AdaptiveReference(Reference):
         super().reset_optimizer()
         self.s = [np.zeros(w.shape[1]) for w in self.layers]
         self.t = [np.zeros(len(w)) for w in self.layers]
-        self.errors, self.ticks, self.drift = Errors(), 0, 0.0
+        self.errors, self.ticks, self.drift, self.age = Errors(), 0, 0.0, 0.0
         self.had_gradient = [False] * len(self.layers)  # since the last upkeep
         self.shrinkings = self.revivals = 0  # so that a test can tell that it reached them
 
@@ -69,10 +69,15 @@ class AdaptiveReference(Reference):
         norm = np.sqrt(sum(np.sum(g**2) for g in gradients[self.frozen_layers :]))
         clip = min(1, self.clip_norm / (norm + 1e-6)) if self.clip_norm else 1
 
-        forget = min(0.0001 * B**1.5, 0.02) + min(0.05 * self.errors.drift(b), 0.5)
-        rate = self.learning_rate * (1 if self.activations[-1] in ("softmax", "sigmoid") else 0.5)
-        shares = [1] + [0.3] * (len(a) - 1)
-        shares[-1] = 0.6 * (1 + 40 * max(0, self.errors.agreement))
+        drifting = 0.03 * self.errors.drift(b)
+        forget = 0.04 * b**0.25 * np.sqrt(B / (B + self.age)) + drifting
+        self.age = (1 - drifting) * self.age + B
+        rate, shares = self.learning_rate, [0.7] * (len(a) - 1) + [0.42]
+        agreement = 1 + 16 * max(0, self.errors.agreement)
+        if self.activations[-1] in ("softmax", "sigmoid"):
+            shares[-1] *= agreement
+        else:
+            rate /= agreement
         self.errors.take_in(self.deltas(a[-1], z[-1], y, sample_weight), b, self.ticks)
         self.drift += self.errors.drift(b)
         self.ticks += b
@@ -98,7 +103,7 @@ class AdaptiveReference(Reference):
     def scales(self, i, G, forget):
         """1 / sqrt(s_i (t_j / mean(t) + 1/2)), or 0 for an input without a gradient."""
         added = np.mean(G**2, axis=0)
-        s = (1 - forget) * np.where(self.s[i] > 0, self.s[i], 40 * added[-1]) + added
+        s = (1 - forget) * np.where(self.s[i] > 0, self.s[i], 16 * added[-1]) + added
         self.s[i] = np.where(added > 0, s, self.s[i])
         t = self.t[i] = (1 - forget) * self.t[i] + np.sum(G**2, axis=1)
         self.had_gradient[i] |= added[-1] > 0
@@ -108,7 +113,7 @@ class AdaptiveReference(Reference):
     def keep_up(self, i, in_use, a, z):
         """`a` and `z` are the layer's for the batch's last row."""
         m, t, activation = self.learning_rate / DEFAULT_RATE, self.t[i], self.activations[i]
-        self.layers[i] /= 1 + 0.0015 * m * self.drift * in_use
+        self.layers[i] /= 1 + 0.0012 * m * self.drift * in_use
         self.shrinkings += self.drift > 0
         if activation in RECTIFIERS and i < len(self.layers) - 1:
             is_silent = not self.had_gradient[i] and not z[: len(t)].any()

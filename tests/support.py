@@ -90,6 +90,11 @@ def state(net):
     return pickle.dumps(net)
 
 
+def falls_short(*values, reason):
+    """A case that ought to pass and does not yet. It fails the run once it does."""
+    return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
 @contextmanager
 def refused(net, kind, match):
     """The block must raise exactly this, and leave the network as it was."""

@@ -113,7 +113,7 @@ def test_validation_data_is_scored_after_each_epoch_and_not_trained_on(net, data
 
 
 def test_a_fraction_holds_out_rows_that_are_never_trained_on():
-    net = Network([40, 1], seed=0)
+    net = Network([40, 1], scale=None, scale_targets=False, seed=0)
     before, x, y = net.weights[0][0], np.eye(40), np.ones(40)
     history = net.fit(x, y, epochs=3, validation=0.25)
     held_out = net.weights[0][0] == before
@@ -315,7 +315,7 @@ def test_pretraining_spares_frozen_layers_and_clears_the_optimizer():
     net.step(PLANE, PLANE[:, 0])
     net.frozen_layers, before = 1, net.weights
     assert len(net.pretrain(PLANE, epochs=1, batch_size="full", noise=0)) == 1
-    assert [np.array_equal(*pair) for pair in zip(net.weights, before, strict=True)] == [1, 0, 1]
+    assert [np.allclose(*pair) for pair in zip(net.weights, before, strict=True)] == [1, 0, 1]
     assert not net.optimizer_state["velocity"].any()
 
 

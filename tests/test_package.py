@@ -59,7 +59,7 @@ def test_training_imports_no_package_but_numpy(tmp_path):
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     result = run(code, tmp_path, PACKAGE.parent, Path(np.__file__).parents[1])
-    imported = set(result.stdout.split()) - sys.stdlib_module_names
+    imported = set(result.stdout.split()) - sys.stdlib_module_names - {"numpy"}
     assert {name for name in imported if "cython" not in name} == {"cmlp"}, result.stderr
 
 

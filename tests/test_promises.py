@@ -174,11 +174,21 @@ def test_a_rate_far_too_high(momentum, batch_size, form, dtype, isa):
 @pytest.mark.parametrize("settings", [SETTINGS[name] for name in ("defaults", "nesterov", "adam")])
 @pytest.mark.parametrize("rows", [1, 4, 300])
 def test_a_batch_that_diverges_leaves_no_trace(rows, settings):
-    net = network(**settings)
+    net = network(**{"scale": None, "scale_targets": False, **settings})
     x, y = make_data(net, 300, density=0.3)
     net.partial_fit(x[:5], y[:5])
     with refused(net, DivergenceError, "at row 0"):
         net.step(1e30 * x[:rows], y[:rows])
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_an_outlier_that_overflows_a_step_is_passed_over(rows):
+    net = network()
+    x, y = make_data(net, 600)
+    net.partial_fit(x, y)
+    before = net.predict(x)
+    assert net.step(np.full_like(x[:rows], 1e36), y[:rows]) > 1e37
+    np.testing.assert_allclose(net.predict(x), before, atol=1e-4)
 
 
 def test_fit_names_the_row_of_the_data_and_not_of_the_shuffle():

@@ -57,9 +57,9 @@ def test_with_a_window_of_one_it_repeats_the_step(x, weights):
         replaying(replay_window=1, **plain),
         replaying(replay=0, replay_window=None, **plain),
     )
-    for count in range(1, 41):
+    for _ in range(40):
         net.step(x, Y[0], sample_weight=weights)
-        for _ in range(1 + 3 * (count > 32)):
+        for _ in range(1 + 3):
             twin.step(x, Y[0], sample_weight=weights)
     assert_array_equal(net.parameters, twin.parameters)
     assert net.samples == 40

@@ -303,7 +303,14 @@ def messages(count, weight):
         yield {word: weight(rng) for word in words}, label
 
 
-@pytest.mark.parametrize("weight", [lambda r: 1, lambda r: r.randint(1, 3), lambda r: r.random()])
+def test_few_words_with_fractional_weights_are_taken_for_measurements():
+    samples = list(messages(3000, lambda r: r.random()))
+    model = trained(Classifier(seed=0), samples[:2500])
+    assert score(model, samples[2500:]) > 0.8
+    assert model.network.sizes[0] - len(model.columns) <= 64 + 11  # beyond the size of an event
+
+
+@pytest.mark.parametrize("weight", [lambda r: 1, lambda r: r.randint(1, 3)])
 def test_words_are_learned_as_sparse_counts(weight):
     samples = list(messages(3000, weight))
     model = trained(Classifier(seed=0), samples[:2500])

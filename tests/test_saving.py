@@ -144,8 +144,8 @@ def test_a_damaged_pickle(net):
         pickle.loads(pickle.dumps(net).replace(b"relu", b"tanh"))
 
 
-def fixtures(pattern):
-    paths = sorted(FIXTURES.glob(f"{pattern}.cmlp"))
+def fixtures(pattern, is_wanted=bool):
+    paths = sorted(path for path in FIXTURES.glob(f"{pattern}.cmlp") if is_wanted(path.name))
     assert paths
     return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
 
@@ -158,7 +158,20 @@ def open_fixture(path):
     return net, known
 
 
-@fixtures("v[12]_*_float??")
+# Version 2 had other rules for adaptive steps and automatic scaling.
+BY_OLD_RULES = "v2_adam", "v2_adaptive", "v2_defaults", "v2_images"
+
+
+@fixtures("v2_*", lambda name: name.startswith(BY_OLD_RULES))
+def test_files_from_under_other_rules_go_on_learning(path, isa):
+    net, known = open_fixture(path)
+    assert repr(net) == repr(eval(known["repr"], vars(cmlp)))
+    before = net.loss(known["x"], known["y"])
+    net.fit(known["x"], known["y"], epochs=20, batch_size=1)
+    assert net.loss(known["x"], known["y"]) < before
+
+
+@fixtures("v?_*_float??", lambda name: not name.startswith(BY_OLD_RULES))
 def test_files_of_each_version_go_on_as_they_would_have(path, isa, tmp_path):
     net, known = open_fixture(path)
     net.save(tmp_path / "again")

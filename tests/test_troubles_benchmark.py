@@ -32,3 +32,9 @@ def test_a_network_that_does_not_learn_is_found_out(troubles):
     share, mean = troubles.summarise(idle)
     assert share > 0.8
     assert mean > 10
+
+
+def test_the_defaults_do_little_harm(troubles):
+    share, mean = troubles.summarise([troubles.compare(seed) for seed in range(40)])
+    assert share <= 0.1
+    assert mean < 1

@@ -171,6 +171,7 @@ cdef object describe_scaler(cmlp_scaler scaler, cmlp_type dtype):
         "state": SCALER_STATES[scaler.state],
         "shift": copy_of(scaler.exact_shift, scaler.columns, CMLP_FLOAT64),
         "factor": copy_of(scaler.factor, scaler.columns, dtype),
+        "unknown": copy_of(scaler.unknown, scaler.columns, dtype),
         "samples": copy_of(scaler.count, scaler.columns, CMLP_FLOAT64),
         "mean": copy_of(scaler.mean, scaler.columns, CMLP_FLOAT64),
         "variance": copy_of(scaler.variance, scaler.columns, CMLP_FLOAT64),

@@ -8,7 +8,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_CLEAR, Py_INCREF
 from libc.errno cimport errno
 from libc.math cimport fabs
-from libc.string cimport memset
+from libc.string cimport memset, strcmp
 
 from cmlp._core cimport config as settings, errors, views
 from cmlp._core.turns cimport LONG_CALL, Turn, Turns, was_interrupted
@@ -318,6 +318,7 @@ cdef class Model:
     cdef bint predicts_far(self) noexcept:
         cdef const cmlp_config *config = cmlp_get_config(self.network)
         return (config.dtype == CMLP_FLOAT32
+                and not strcmp(config.layers[config.layer_count - 1].activation, "linear")
                 and hides_a_far_shift(cmlp_get_target_scaler(self.network), FARTHEST_PREDICTED))
 
     cdef cmlp_status predict_f64(self, cmlp_workspace *workspace, const cmlp_matrix *x,
@@ -388,9 +389,18 @@ cdef class Model:
 
     cdef int fail_on_data(self, const cmlp_workspace *workspace, cmlp_status status, size_t rows,
                           tuple given, tuple names) except -1:
+        cdef const cmlp_config *config = cmlp_get_config(self.network)
+        expected = message(status)
+        if status == CMLP_DIVERGED or status == CMLP_OVERFLOW:
+            if config.learning_rate > cmlp_get_info(self.network).default_rate:
+                expected += ": lower the learning rate, or use the default optimizer and scaling"
+            elif config.scale == CMLP_SCALE_NONE:
+                expected += ": rescale the data (see scale)"
+            else:
+                expected += ": look for huge values, sample weights or parameters"
         return errors.fail_on_data(
-            status, message(status), cmlp_get_config(self.network),
-            cmlp_last_fault(self.network, workspace), rows, given, names or self.names,
+            status, expected, config, cmlp_last_fault(self.network, workspace), rows, given,
+                                                      names or self.names,
         )
 
 

@@ -12,7 +12,7 @@ from cpython cimport array
 from cpython.float cimport PyFloat_AsDouble
 from cpython.long cimport PyLong_AsDouble
 from cpython.object cimport Py_SIZE
-from libc.math cimport INFINITY, NAN, fabs, isnan
+from libc.math cimport INFINITY, NAN, fabs, floor, isnan
 
 import array
 import datetime
@@ -33,8 +33,7 @@ cpdef enum:
     NO_FLAG = -1
 
 cdef enum:
-    LARGEST_COUNT = 10  # A number beyond this, or below 0, is a measurement;
-    LONGEST_STREAK = 8  # and so is one that comes in this many events in a row, and is not 1.
+    LARGEST_COUNT = 10  # Any number but a whole one up to this is a measurement.
     SPARE_MEASUREMENTS = 64  # Each costs time in every event, so they exceed its mean size by this.
     DENSE_ENOUGH = 4  # inputs for each feature of an event
 
@@ -95,6 +94,10 @@ cdef inline double feature_value(name, value) except? -1:
     return number
 
 
+cdef inline bint is_count(double number) noexcept:
+    return 0 <= number <= LARGEST_COUNT and number == floor(number)
+
+
 cdef inline dict as_dict(x):
     if type(x) is dict:
         return x
@@ -125,7 +128,6 @@ cdef class Stream:
     cdef readonly dict numbers, categories  # the inputs of names, and of (name, category)
     cdef array.array roles  # for each input
     cdef array.array measurements, flags  # the two inputs of each measurement
-    cdef dict streaks  # of the counts in the last event
     cdef double events, features_seen
     cdef Py_ssize_t max_features
     cdef object scale
@@ -142,7 +144,7 @@ cdef class Stream:
         return {
             "scale": self.scale, "max_features": self.max_features, "network": self.network,
             "numbers": self.numbers, "categories": self.categories, "roles": self.roles,
-            "measurements": self.measurements, "flags": self.flags, "streaks": self.streaks,
+            "measurements": self.measurements, "flags": self.flags,
             "events": self.events, "features_seen": self.features_seen,
         }
 
@@ -153,9 +155,8 @@ cdef class Stream:
         self.network = state.get("network")
         sizes = (0,) if self.network is None else self.network.sizes
         self.inputs, self.outputs = sizes[0], sizes[-1]
-        self.numbers, self.categories, self.streaks = [
-            dict(state.get(name, ())) for name in ("numbers", "categories", "streaks")
-        ]
+        self.numbers = dict(state.get("numbers", ()))
+        self.categories = dict(state.get("categories", ()))
         self.roles, self.measurements, self.flags = [
             array.array("q", state.get(name, ())) for name in ("roles", "measurements", "flags")
         ]
@@ -198,8 +199,6 @@ cdef class Stream:
             self.add_features(x)
             self.find_measurements(x)
             self.flag_absent(x)
-        elif self.streaks:
-            self.streaks = {}
         if not Py_SIZE(self.roles):
             self.add_input(FLAG)  # A network needs an input, even if it is constant.
         self.fit_network_to(Py_SIZE(self.roles), max(outputs, self.outputs), new_network)
@@ -247,7 +246,7 @@ cdef class Stream:
             role = self.roles.data.as_longlongs[column]
             if role >= 0:
                 is_present.data.as_longlongs[role] = True
-            elif number != 1 and may_measure:
+            elif may_measure and not is_count(number):
                 has_news[0] = True
         for role in range(count):
             column, present = self.flags.data.as_longlongs[role], is_present.data.as_longlongs[role]
@@ -302,7 +301,6 @@ cdef class Stream:
                 self.measure(Py_SIZE(self.roles) - 1)
 
     cdef find_measurements(self, dict x):
-        cdef dict streaks = {}
         cdef list found = []
         cdef double number
         for name, value in x.items():
@@ -310,11 +308,8 @@ cdef class Stream:
             if column is None or self.roles[column] != COUNT or is_category(value):
                 continue
             number = feature_value(name, value)
-            if number != 1 and not isnan(number):
-                streaks[column] = self.streaks.get(column, 0) + 1
-                if streaks[column] >= LONGEST_STREAK or not 0 <= number <= LARGEST_COUNT:
-                    found.append(column)
-        self.streaks = streaks
+            if not isnan(number) and not is_count(number):
+                found.append(column)
         for column in sorted(found):
             if self.may_measure():
                 self.measure(column)

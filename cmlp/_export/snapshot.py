@@ -80,7 +80,8 @@ def take_snapshot(network: ReadableNetwork) -> Snapshot:
     parameters = list(zip(*split(still._get_flat(exact=True), layers), strict=True))
     if before := hidden_scaling(still):
         parameters[0] = before.for_scaled_inputs(*parameters[0])
-    if after := hidden_scaling(still, targets=True):
+    is_linear = still.activations[-1] == "linear"  # or else its sums are scaled, and stay folded
+    if after := hidden_scaling(still, targets=True) if is_linear else None:
         parameters[-1] = after.for_scaled_outputs(*parameters[-1])
     rounded = ([array.astype(still.dtype) for array in pair] for pair in parameters)
     stages = tuple(
@@ -95,7 +96,7 @@ def take_snapshot(network: ReadableNetwork) -> Snapshot:
         stages,
         before.repeated(columns) if before else _scaling(still.scaler),
         after or _scaling(still.target_scaler),
-        _unknown(still.scaler, columns) if still.settings["missing"] else None,
+        _unknown(still, columns) if still.settings["missing"] else None,
         _is_far(after),
     )
 
@@ -106,8 +107,9 @@ def _is_far(scaling: Scaling | None) -> bool:
     return bool(abs(scaling.shift.astype(float) * scaling.factor).max() > FARTHEST_IN_FLOAT32)
 
 
-def _unknown(scaler: Scaler | None, columns: int) -> Array:
-    return np.zeros(columns) if scaler is None else (scaler.mean - scaler.shift) * scaler.factor
+def _unknown(network: ReadableNetwork, columns: int) -> Array:
+    scaler = network._describe_scaler(False)
+    return np.resize(scaler["unknown"] if scaler else 0.0, columns)
 
 
 def _scaling(scaler: Scaler | None) -> Scaling | None:

@@ -93,11 +93,7 @@ class ReadableNetwork(Core):
 
     @property
     def frozen_layers(self) -> int:
-        """How many layers, from the first, get no update at all. Settable between any two steps.
-
-        Automatic scaling is part of the first layer, and stands still with it. To freeze that layer
-        before any training, name a `scale`.
-        """
+        """How many layers, from the first, get no update at all. Settable between any two steps."""
         return int(self._describe()["frozen_layers"])
 
     @frozen_layers.setter
@@ -126,7 +122,9 @@ class ReadableNetwork(Core):
 
     def _named_scaler(self, targets: bool) -> Scaler | None:
         described = self._describe_scaler(targets)
-        return None if described is None or described["kind"] == "auto" else Scaler(**described)
+        if described is None or described["kind"] == "auto":
+            return None
+        return Scaler(*(described[name] for name in Scaler._fields))
 
     @property
     def sizes(self) -> tuple[Any, ...]:

@@ -69,7 +69,7 @@ def search(
             run.train(training, held_out, None if epoch else scaler_rows, pace(epoch))
             yield math.copysign(math.sqrt(abs(score := exam.score())), score)
 
-    wait = plateau_epochs(run, training) * pace(0)
+    wait = plateau_epochs(run, training) * math.sqrt(pace(0))
     run.follow(errors(), Patience(wait, SHARE, margin=max(LEAST_GAIN, exam.luck)))
     if not run.is_called_off:
         run.go_back()

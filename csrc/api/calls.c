@@ -9,7 +9,7 @@ static bool is_dense(const cmlp_matrix *m) {
 }
 
 static bool is_sparse(const cmlp_matrix *m) {
-    return m->starts && (!m->stored || (m->values && m->indices)) &&
+    return HAS_SPARSE && m->starts && (!m->stored || (m->values && m->indices)) &&
            (unsigned)m->type <= CMLP_UINT64 &&
            (m->index_type == CMLP_INT32 || m->index_type == CMLP_INT64);
 }
@@ -175,16 +175,19 @@ cmlp_status cmlp_fit_epoch(cmlp_network *net, cmlp_workspace *workspace, const c
     cmlp_data unshuffled = *data;
     unshuffled.checked = true;
     column_scaler *scalers[] = {&net->input_scaler, &net->target_scaler};
-    const bool was_empty[] = {scalers[0]->state == CMLP_EMPTY, scalers[1]->state == CMLP_EMPTY};
+    const bool was_empty[] = {scalers[0]->state == CMLP_EMPTY && learns_before_step(scalers[0]),
+                              scalers[1]->state == CMLP_EMPTY && learns_before_step(scalers[1])};
     const uint64_t samples = net->samples;
     TRY(fit_scalers(net, workspace, &unshuffled, true));
     request call = {.targets = TARGETS, .batch_size = batch_size, .in_epoch = true};
     cmlp_status status = train(net, workspace, &epoch, &call, loss);
     if (!status) net->epochs++;
-    if (!status && !samples && net->config.missing) cmlp_mute_unknown_inputs(net);
     /* If nothing was learned, the scalers must not keep the data that failed either. */
-    for (size_t i = 0; net->samples == samples && i < 2; i++)
-        if (was_empty[i] && !scalers[i]->keeps_function) cmlp_empty_scaler(scalers[i]);
+    for (size_t i = 0; i < 2; i++)
+        if (was_empty[i] && net->samples == samples)
+            cmlp_empty_scaler(scalers[i]), scalers[i]->origin = DRAWN;
+        else if (was_empty[i] && scalers[i]->is_stepwise)
+            cmlp_come_of_age(net, scalers[i]);
     return status;
 }
 
@@ -209,6 +212,17 @@ cmlp_status cmlp_row_losses(const cmlp_network *net, cmlp_workspace *workspace,
                : CMLP_BAD_ARGUMENT;
 }
 
+/* What an unknown input stands for comes from the data, and is no part of the parameters. */
+static cmlp_status require_known(const cmlp_network *net, request *call) {
+    const column_scaler *scaler = &net->input_scaler;
+    if (!net->config.missing || scaler->state != CMLP_EMPTY || scaler->origin != ASSIGNED)
+        return CMLP_OK;
+    call->refuses_unknown = true;
+    const cmlp_status status = net->engine->check(net, call);
+    const double value = call->workspace->fault.value;
+    return status == CMLP_X_NOT_FINITE && value != value ? CMLP_UNKNOWN_CENTRE : status;
+}
+
 /* No rows give no results, which is not an error. */
 static inline cmlp_status infer(const cmlp_network *net, cmlp_workspace *workspace,
                                 const cmlp_data *data,
@@ -217,6 +231,7 @@ static inline cmlp_status infer(const cmlp_network *net, cmlp_workspace *workspa
     if (data->x.rows && !call->out) return CMLP_BAD_ARGUMENT;
     cmlp_status status = prepare(net, workspace, data, call);
     if (status) return status == CMLP_NO_ROWS ? CMLP_OK : status;
+    TRY(require_known(net, call));
     enter(call);
     return leave(call, compute(net, call), NULL);
 }
@@ -249,7 +264,9 @@ cmlp_status cmlp_predict_f64(const cmlp_network *net, cmlp_workspace *workspace,
               &(request){.depth = net->depth, .out = out, .leaves_scaled = true}));
     const size_t n = net->last->outputs;
     for (size_t i = x->rows * n; i--;) {
-        const affine scale = cmlp_scale_of(&net->target_scaler, i % n);
+        const affine scale = scales_outputs(&net->target_scaler)
+                                 ? cmlp_scale_of(&net->target_scaler, i % n)
+                                 : (affine){0, 1};
         const double value = element(out, net->config.dtype, i) / scale.factor + scale.shift;
         memcpy(out + i, &value, sizeof value);
     }

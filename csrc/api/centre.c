@@ -59,6 +59,6 @@ void cmlp_centre_on_parameters(cmlp_network *net, const double *flat, double *sp
     if (net->depth < 2) return;
     if (may_move(&net->input_scaler) && net->layers->kind == DENSE_KIND)
         centre_inputs(net, flat, space);
-    if (may_move(&net->target_scaler))
+    if (may_move(&net->target_scaler) && !net->target_scaler.link)
         centre_outputs(net, flat + net->parameters - matrix_size(&net->last->parameters));
 }

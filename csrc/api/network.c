@@ -24,6 +24,7 @@ cmlp_info cmlp_get_info(const cmlp_network *net) {
                        .samples = net->samples,
                        .epochs = net->epochs,
                        .rate = net->optimizer.rate.shown,
+                       .default_rate = net->optimizer.info->default_rate,
                        .work = net->work,
                        .bfloat16 = net->uses_bfloat16};
 }

@@ -105,11 +105,11 @@ static cmlp_status write_parameters(cmlp_network *net, const char *stored) {
 }
 
 static bool is_yet_to_be_assigned(const column_scaler *scaler) {
-    return scaler->kind == CMLP_SCALE_AUTO && !scaler->keeps_function;
+    return scaler->kind == CMLP_SCALE_AUTO && scaler->origin == DRAWN;
 }
 
 static void note_assigned(column_scaler *scaler, bool assigned) {
-    scaler->keeps_function |= assigned && scaler->kind == CMLP_SCALE_AUTO;
+    if (assigned && is_yet_to_be_assigned(scaler)) scaler->origin = ASSIGNED;
 }
 
 /* Assigns float64 parameters again, under any shifts that they call for. `memory` is a->shown. */
@@ -185,11 +185,10 @@ static bool rescale(cmlp_network *net, bool targets, const column_scaler *from,
     const size_t channels = channels_of(net, targets);
     bool differ = false;
     for (size_t c = 0; (from->is_active || to->is_active) && c < channels; c++) {
-        const affine a = cmlp_scale_of(from, c), b = cmlp_scale_of(to, c);
+        const affine a = cmlp_folded_scale(from, c), b = cmlp_folded_scale(to, c);
         if (a.shift == b.shift && a.factor == b.factor) continue;
         differ = true;
-        if (moves && targets) cmlp_rescale_output(net, c, a, b);
-        if (moves && !targets) cmlp_rescale_input(net, c, channels, a, b);
+        if (moves) cmlp_undo_scale(net, targets, c, a, b);
     }
     return differ;
 }

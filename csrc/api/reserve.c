@@ -4,7 +4,8 @@
 cmlp_status cmlp_reserve(cmlp_network *net, const cmlp_usage *usage) {
     if (!net) return CMLP_BAD_ARGUMENT;
     const cmlp_usage wanted = usage ? *usage : (cmlp_usage){0};
-    if (wanted.nonzeros > INT32_MAX || (wanted.rows && !HAS_BATCHES)) return CMLP_BAD_ARGUMENT;
+    if (wanted.nonzeros > (HAS_SPARSE ? INT32_MAX : 0) || (wanted.rows && !HAS_BATCHES))
+        return CMLP_BAD_ARGUMENT;
     if (HAS_REPLAY && net->config.replay) TRY(cmlp_reserve_replay(net, &wanted));
     TRY(cmlp_make_room(&net->config.host, &net->feature_names, wanted.name_bytes));
     if (!wanted.never_assigns)

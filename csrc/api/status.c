@@ -8,12 +8,8 @@ static const char *const messages[] = {
     [CMLP_OK] = TEXT_OF("no error"),
     [CMLP_OUT_OF_MEMORY] = TEXT_OF("out of memory"),
     [CMLP_INTERRUPTED] = TEXT_OF("interrupted"),
-    [CMLP_DIVERGED] =
-        TEXT_OF("training diverged, and this update was not applied: lower the learning "
-                "rate, or use the default optimizer and scaling"),
-    [CMLP_OVERFLOW] =
-        TEXT_OF("the arithmetic overflowed: the inputs or the weights are too large; rescale "
-                "the data (see scale), or train with a lower learning rate"),
+    [CMLP_DIVERGED] = TEXT_OF("training diverged, and this update was not applied"),
+    [CMLP_OVERFLOW] = TEXT_OF("the arithmetic overflowed: the inputs or the weights are too large"),
     [CMLP_BAD_ARGUMENT] = TEXT_OF("an argument is NULL or out of range"),
     [CMLP_NOT_PROBABILITIES] =
         TEXT_OF("expected a softmax or sigmoid output, which gives probabilities"),
@@ -118,6 +114,9 @@ static const char *const messages[] = {
     [CMLP_BAD_DISTRIBUTION] =
         TEXT_OF("expected each row of softmax targets to sum to 1: for several "
                 "labels at once, use a sigmoid output"),
+    [CMLP_UNKNOWN_CENTRE] =
+        TEXT_OF("expected no unknown value before any training: assigned parameters do not say "
+                "what one stands for. Use copy_from, or scale=None to make it 0"),
     [CMLP_NEGATIVE_WEIGHT] = TEXT_OF("expected no negative sample_weight under Kalman"),
     [CMLP_NEGATIVE_COUNT] = TEXT_OF("expected Poisson and gamma targets of at least 0"),
 

@@ -24,6 +24,19 @@
 #define HAS_KALMAN true
 #endif
 
+/* Sparse rows, and lines that lag because their input was 0. */
+#ifdef CMLP_NO_SPARSE
+#define HAS_SPARSE false
+#else
+#define HAS_SPARSE true
+#endif
+
+#ifdef CMLP_NO_EXTENSIONS
+#define HAS_EXTENSIONS false
+#else
+#define HAS_EXTENSIONS true
+#endif
+
 #define TRY(call)                               \
     do {                                        \
         cmlp_status failure = (call);           \

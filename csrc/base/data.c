@@ -1,6 +1,8 @@
 /* Views of the caller's numbers, and the rows of sparse ones. */
 #include "data.h"
 
+#include "basics.h"
+
 cmlp_matrix cmlp_dense(const void *values, cmlp_type type, size_t rows, size_t columns) {
     static const unsigned char sizes[] = {4, 8, 1, 1, 2, 2, 4, 4, 8, 8};
     ptrdiff_t size = (size_t)type < sizeof sizes ? sizes[type] : 0;
@@ -39,7 +41,7 @@ static size_t add_duplicates(entry *sorted, size_t count) {
 size_t cmlp_read_entries(entry *entries, size_t capacity, const cmlp_matrix *m, size_t row) {
     const cmlp_matrix own = *m; /* which the stores below cannot be suspected of changing */
     uint64_t start = sparse_index(m, m->starts, row), end = sparse_index(m, m->starts, row + 1);
-    if (start > end || end > m->stored || end - start > capacity) return 0;
+    if (!HAS_SPARSE || start > end || end > m->stored || end - start > capacity) return 0;
     size_t count = (size_t)(end - start);
     bool ascending = true;
     for (size_t k = 0, at = (size_t)start, next = 0; k < count; k++, at++) {

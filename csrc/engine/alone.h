@@ -21,6 +21,18 @@ OUTLINE input_vector first_inputs(const pass *p, real space[WIDEST_PAIRED]) {
     return (input_vector){space, NULL, n, 1};
 }
 
+/* With a link, the deltas are those of scaled errors, by scaled sums. The rest must match them. */
+OUTLINE void scale_linked_sample(const pass *p) {
+    const column_scaler *scaler = &p->net->target_scaler;
+    const scratch *s = p->s;
+    const size_t n = p->net->last->outputs;
+    add_scaled(row_of(s->spare, 0), -1, scaler->sum_shift, n);
+    multiply_by(row_of(s->spare, 1), scaler->factor, n);
+    multiply_by(s->target.at, scaler->factor, n);
+    multiply_by(s->last->slope.at, scaler->factor, n);
+    multiply_by(s->last->slope.at, scaler->sum_unit, n);
+}
+
 /* The sums are kept aside, as the deltas replace them, and so are the outputs, which are unscaled
  * in place. Returns the squares of the inputs. */
 OUTLINE vec score_alone(const pass *p) {
@@ -31,6 +43,7 @@ OUTLINE vec score_alone(const pass *p) {
         store(row_of(s->spare, 1) + i, load(s->last->z.at + i));
     }
     s->last->delta_squares = score(p, 1, true);
+    if (RARELY(p->net->target_scaler.link)) scale_linked_sample(p);
     return x_squares;
 }
 
@@ -107,8 +120,7 @@ static void write_deviations(const pass *p, const input_vector *first, double *o
         backward_alone(p, net->frozen);
         for (size_t l = net->frozen; l < last; l++)
             variance += (double)layers[l].notes[0] * sum_lanes(layers[l].delta_squares);
-        const bool is_linear = net->last->traits & IDENTITY;
-        out[j] = sqrt(variance) / (is_linear ? cmlp_scale_of(&net->target_scaler, j).factor : 1);
+        out[j] = sqrt(variance) / cmlp_folded_scale(&net->target_scaler, j).factor;
     }
 }
 

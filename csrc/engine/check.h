@@ -22,11 +22,8 @@ OUTLINE cmlp_status survey_sparse(const request *call, size_t *nonzeros) {
 INLINE cmlp_status reserve_for(const cmlp_network *net, const request *call, scratch_plan need) {
     if (is_sparse(call->data)) {
         TRY(survey_sparse(call, &need.nonzeros));
-        /* A scaler that runs can shift any column of a row that it observes, while it is in all. */
-        const bool may_shift = net->input_scaler.is_stepwise;
-        need.nonzeros +=
-            smaller(net->input_scaler.shifted_count + (may_shift ? 2 * need.nonzeros : 0),
-                    net->config.inputs);
+        /* Any column may be shifted during the call, and then joins every row. */
+        if (net->input_scaler.is_stepwise) need.nonzeros += net->config.inputs;
     } else {
         need.parts = (need.parts | DENSE_INPUT) & ~(unsigned)SPARSE_GRADIENT;
     }
@@ -77,10 +74,11 @@ INLINE bool is_surely_finite(const cmlp_matrix *m, size_t first, size_t count) {
 INLINE cmlp_status check_finite(cmlp_workspace *workspace, const cmlp_matrix *m, size_t first,
                                 size_t count, real *buffer, bool allows_nan,
                                 cmlp_status otherwise) {
-    if (!m->starts && is_surely_finite(m, first, count)) return CMLP_OK;
+    const bool sparse = HAS_SPARSE && m->starts;
+    if (!sparse && is_surely_finite(m, first, count)) return CMLP_OK;
     for (size_t row = first; row < first + count; row++)
-        TRY(m->starts ? check_sparse_row(workspace, m, row, allows_nan)
-                      : check_row(workspace, m, row, buffer, allows_nan, otherwise));
+        TRY(sparse ? check_sparse_row(workspace, m, row, allows_nan)
+                   : check_row(workspace, m, row, buffer, allows_nan, otherwise));
     return CMLP_OK;
 }
 
@@ -158,7 +156,7 @@ INLINE cmlp_status check_rows(const cmlp_network *net, const request *call, size
                               size_t count) {
     const scratch *s = call->workspace->memory;
     TRY(check_finite(call->workspace, &call->data->x, first, count, s->layers->arrays.x.at,
-                     net->config.missing, CMLP_X_NOT_FINITE));
+                     net->config.missing && !call->refuses_unknown, CMLP_X_NOT_FINITE));
     return call->data->y.values ? check_targets(net, call, first, count) : CMLP_OK;
 }
 

@@ -38,7 +38,7 @@ INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer
                           region part, const bool usual) {
     const bool slopes = usual || p->purpose != PREDICTING;
     const vec squares =
-        UNUSUALLY(layer->custom_activation)
+        UNUSUALLY(HAS_EXTENSIONS && layer->custom_activation)
             ? activate_custom(layer->custom_activation, s, part, slopes)
             : activate(layer->activation, corner_of(s->arrays.a, part), corner_of(s->z, part),
                        slopes ? corner_of(s->slope, part) : NULL,
@@ -47,10 +47,27 @@ INLINE vec activate_layer(const pass *p, const network_layer *layer, const layer
     return drop_out(p, (size_t)(layer - p->net->layers), part);
 }
 
+/* The output layer's sums were scaled, so its activation is taken again, of the user's. In
+ * training, an exponential stops short of overflow. */
+OUTLINE void unscale_sums(const pass *p, const bool single) {
+    const column_scaler *scaler = &p->net->target_scaler;
+    const region part = all_of(p, p->net->last->outputs, single);
+    const vec limit =
+        splat(scaler->link == LOG_LINK && p->purpose == TRAINING ? FARTHEST_SCORE : INFINITY);
+    for (size_t r = part.row; r < part.row + part.rows; r++)
+        for (size_t i = 0; i < part.columns; i += LANES) {
+            real *a = row_of(p->s->last->arrays.a, r) + i;
+            store(a, vmin(limit, load(a) * load((const real *)scaler->sum_unit + i)) +
+                         load((const real *)scaler->sum_shift + i));
+        }
+    activate_layer(p, p->net->last, p->s->last, part, false);
+}
+
 /* A softmax leaves its lowered a where it was, for the loss. */
 INLINE void finish_output(const pass *p, const bool single) {
     const network_layer *last = p->net->last;
     const layer_scratch *s = p->s->last;
+    if (RARELY(p->net->target_scaler.link)) unscale_sums(p, single);
     if (!(last->traits & JOINT)) return;
     if (single)
         *p->s->totals = softmax(s->arrays.a.at, s->z.at, last->outputs);
@@ -115,7 +132,7 @@ INLINE void write_predictions(const pass *p, real *out, const bool single) {
     const size_t last = (n - 1) / LANES * LANES;
     vec_bits flaws = p->worker->flaws;
     out += p->position * n;
-    for (size_t r = 0; scaler->is_active && !p->leaves_scaled && r < rows; r++)
+    for (size_t r = 0; scales_outputs(scaler) && !p->leaves_scaled && r < rows; r++)
         unscale(row_of(outputs, r), scaler, n);
     for (size_t r = 0; r < rows; r++, out += n) {
         const real *z = row_of(outputs, r);

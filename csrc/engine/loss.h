@@ -55,11 +55,7 @@ OUTLINE real damp_outlying_target(const pass *p, const real *y, const real *weig
     }
     const real share = share_within_limit(peaks);
     p->worker->outlying_target |= share < 1;
-    /* Beyond a scale that is still a guess, the error's size means nothing, and must not be taken
-     * for the usual. */
-    const column_scaler *scaler = &p->net->target_scaler;
-    const bool is_guess = scaler->is_stepwise && scaler->rows < FEWEST_TO_JUDGE;
-    return is_guess && share < 1 ? share / FARTHEST_SCORE : share;
+    return share * share;
 }
 
 /* Row r's targets and weights. Returns what its gradient is multiplied by. */
@@ -81,12 +77,13 @@ INLINE real read_targets(const pass *p, size_t r) {
     const bool suspect = knows_usual_size(scaler) && p->purpose == TRAINING &&
                          p->targets == TARGETS && any_above(peaks_of(y, padded(n)), FARTHEST_SCORE);
     if (RARELY(suspect)) p->s->damping[r] *= damp_outlying_target(p, y, weight, n);
+    if (RARELY(scaler->link) && p->targets == TARGETS) read_row(y, &p->data->y, row);
     return p->s->damping[r];
 }
 
 /* Automatic scaling is invisible, so a loss must come out in the user's units. */
 INLINE bool hides_target_scale(const cmlp_network *net) {
-    return net->target_scaler.kind == CMLP_SCALE_AUTO && net->target_scaler.is_active;
+    return net->target_scaler.kind == CMLP_SCALE_AUTO && scales_outputs(&net->target_scaler);
 }
 
 /* Writes each output's loss to the spare row, and dLoss/dz to the deltas'. */
@@ -114,6 +111,27 @@ INLINE with_slope built_in_term(const pass *p, outcome o, vec unit) {
     return (with_slope){seen.value, p->purpose == TRAINING ? scaled.slope : seen.slope};
 }
 
+/* With scaled sums, `o` is in the user's units. Training follows the scaled errors, within a limit,
+ * as an exponential's can be huge. */
+OUTLINE with_slope linked_term(const pass *p, size_t r, size_t i, outcome o) {
+    const column_scaler *scaler = &p->net->target_scaler;
+    const vec factor = load((const real *)scaler->factor + i);
+    o.slope *= load((const real *)scaler->sum_unit + i);
+    if (p->targets != TARGETS) return (with_slope){splat(0), o.y * o.slope};
+    if (HAS_EXTENSIONS && p->net->custom_loss)
+        return (with_slope){load(row_of(p->s->spare, r) + i), o.a * o.slope};
+    const with_slope seen = loss_term(p->net->loss, o);
+    /* A likelihood's slope is by the sum, and takes no f'. */
+    const vec unit = p->net->engine->losses[p->net->loss].needs
+                         ? load((const real *)scaler->sum_unit + i)
+                         : splat(1);
+    if (p->purpose != TRAINING) return (with_slope){seen.value, seen.slope * unit};
+    o.z *= factor, o.y *= factor, o.slope *= factor;
+    const vec slope = loss_term(p->net->loss, o).slope;
+    return (with_slope){seen.value,
+                        vmin(splat(FARTHEST_SCORE), vmax(splat(-FARTHEST_SCORE), slope))};
+}
+
 /* The loss of outputs i to i + LANES of row r, and its slope by a, or for a softmax by z. */
 INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_plain) {
     const cmlp_network *net = p->net;
@@ -127,23 +145,25 @@ INLINE with_slope output_term(const pass *p, size_t r, size_t i, const bool is_p
                        own ? net->loss_parameters + own : net->loss_parameters,
                        given > 1 ? given - i : 0};
     const column_scaler *scaler = &net->target_scaler;
+    if (!is_plain && scaler->link) return linked_term(p, r, i, o);
     const vec unit = scaler->is_active ? 1 / load((const real *)scaler->factor + i) : splat(1);
     if (!is_plain && p->targets != TARGETS) return (with_slope){splat(0), o.y * o.slope * unit};
-    if (!is_plain && net->custom_loss)
+    if (HAS_EXTENSIONS && !is_plain && net->custom_loss)
         return (with_slope){load(row_of(p->s->spare, r) + i),
                             o.a * o.slope * (hides_target_scale(net) ? unit : splat(1))};
     if (joint && net->loss == cross_entropy_id) return softmax_cross_entropy_term(o);
     return built_in_term(p, o, unit);
 }
 
-/* `is_plain`: a built-in loss, on outputs that are not a softmax. */
+/* `is_plain`: a built-in loss, on outputs that are no softmax and have no link. */
 INLINE vec score_row(const pass *p, size_t r, real per_row, const bool is_plain) {
     const cmlp_network *net = p->net;
     const size_t n = net->last->outputs;
     const real factor = per_row * read_targets(p, r);
     const real *weight = p->data->weights.values ? row_of(p->s->weight, r) : NULL;
     real *delta = row_of(p->s->last->arrays.delta, r);
-    if (!is_plain && net->custom_loss && p->targets == TARGETS) call_custom_loss(p, r);
+    if (HAS_EXTENSIONS && !is_plain && net->custom_loss && p->targets == TARGETS)
+        call_custom_loss(p, r);
     vec loss = splat(0), squares = splat(0);
     for (size_t i = 0; i < n; i += LANES) {
         with_slope term = output_term(p, r, i, is_plain);
@@ -171,7 +191,7 @@ OUTLINE vec score_any_rows(const pass *p, real per_row) {
 INLINE vec score(const pass *p, real per_row, const bool single) {
     const cmlp_network *net = p->net;
     const bool built_in = p->targets == TARGETS && !net->custom_loss;
-    if (built_in && !(net->last->traits & JOINT)) {
+    if (built_in && !(net->last->traits & JOINT) && !net->target_scaler.link) {
         vec squares = splat(0);
         for (size_t r = first_row(p, single), end = r + row_count(p, single); r < end; r++)
             squares += score_row(p, r, per_row, true);

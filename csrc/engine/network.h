@@ -59,11 +59,12 @@ typedef struct {
     cmlp_workspace *workspace;
     const cmlp_data *data;
     target_use targets;
-    bool in_epoch;      /* the automatic scalers have seen this data as a whole */
-    bool leaves_scaled; /* the predictions */
-    bool takes_logs;    /* of the predictions */
-    bool only_reserves; /* the memory for training on such data, whose values are not read */
-    size_t rows;        /* of the subset, if there is one */
+    bool in_epoch;        /* the automatic scalers have seen this data as a whole */
+    bool leaves_scaled;   /* the predictions */
+    bool takes_logs;      /* of the predictions */
+    bool refuses_unknown; /* inputs, even with `missing` */
+    bool only_reserves;   /* the memory for training on such data, whose values are not read */
+    size_t rows;          /* of the subset, if there is one */
     size_t batch_size, depth, output;
     void *out, *row_losses, *input_gradients;
     double loss;
@@ -105,6 +106,21 @@ struct cmlp_engine {
     void (*derive_scale)(column_scaler *, size_t first, size_t count);
 };
 
+/* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
+static inline bool learns_before_step(const column_scaler *scaler) {
+    return !scaler->is_stepwise || (scaler->state == CMLP_EMPTY && scaler->origin == DRAWN);
+}
+
+/* Whether a scaled value that is large, in a training step, is an outlier. */
+static inline bool knows_usual_size(const column_scaler *scaler) {
+    return scaler->state != CMLP_EMPTY || (scaler->kind && learns_before_step(scaler));
+}
+
+/* Whether the outputs are scaled as the targets are. */
+static inline bool scales_outputs(const column_scaler *scaler) {
+    return scaler->is_active && !scaler->link;
+}
+
 #define FOR_EACH_LAYER(layer, net) \
     for (network_layer *layer = (net)->layers; layer < (net)->layers + (net)->depth; layer++)
 
@@ -123,27 +139,17 @@ cmlp_status cmlp_reserve_replay(cmlp_network *net, const cmlp_usage *usage);
 void cmlp_release_replay(cmlp_network *net);
 void cmlp_move_kept_samples(stream *s, cmlp_network *net, uint64_t window);
 
-/* stepwise.c */
-typedef struct {
-    const cmlp_data *data;
-    size_t first, count; /* positions in the data */
-    entry *entries;      /* [capacity], for a sparse row */
-    size_t capacity;
-    bool in_epoch;
-} scaler_rows;
+/* scaling.c. Shows a stepwise scaler `count` rows from position `first` as they came, or all of a
+ * call's as a whole. `feed` needs no listener. */
+void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, scaler_feed feed, size_t first,
+                      size_t count);
+cmlp_status cmlp_show_whole(cmlp_network *net, column_scaler *scaler, scaler_feed feed,
+                            const request *call);
+void cmlp_come_of_age(cmlp_network *net, column_scaler *scaler);
 
-/* Takes in rows that were just trained on. `outlying`: whether one had an outlier. */
-void cmlp_follow_rows(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows,
-                      bool outlying);
-/* Replaces the statistics by those of the rows. */
-void cmlp_refit_scaler(cmlp_network *net, column_scaler *scaler, const scaler_rows *rows);
-/* An input that was never known has no scale, so its initial weights are set to 0. */
-void cmlp_mute_unknown_inputs(cmlp_network *net);
-
-/* units.c: change the weights beside a scaler so that, when one channel's scale goes from
+/* folding.c. Changes the weights beside a scaler so that, when one channel's folded scale goes from
  * `from` to `to`, the network computes the same. */
-void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from, affine to);
-void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to);
+void cmlp_undo_scale(cmlp_network *net, bool of_targets, size_t channel, affine from, affine to);
 /* Whether automatic scaling has moved any column. */
 bool cmlp_hides_scaling(const cmlp_network *net);
 /* Turn one unit's flat weights and bias, of either type, to or from what the user sees. */

@@ -60,7 +60,7 @@ INLINE size_t data_row(const pass *p, size_t r) {
     return row_at(p->data, p->position + r - p->row);
 }
 
-INLINE bool is_sparse(const cmlp_data *data) { return data->x.starts; }
+INLINE bool is_sparse(const cmlp_data *data) { return HAS_SPARSE && data->x.starts; }
 
 /* Gives the workers their shares, and lets their products be in bfloat16 if that pays. */
 INLINE void assign_workers(const cmlp_network *net, scratch *s, size_t workers, size_t rows) {

@@ -10,15 +10,13 @@
 #include "../base/random.h"
 #include "network.h"
 
-#define FIRST_REPLAY 32 /* samples, before which the scalers have not settled */
-#define USUAL_AGREEMENT 0.01
 #define FADING_PER_AGREEMENT 30
 #define RECENT_SHARE 0.03 /* of each sample, in the recent error */
 #define SHOCK 2           /* the ratio of the recent error to the usual, beyond which it is one */
 #define UNREST_PER_SHOCK 0.1
 #define MOST_UNREST 2 /* of which 1 passes in each window */
 #define OVERCONFIDENCE_SHARE 0.003
-#define SAFE_OVERCONFIDENCE -0.03 /* in usual errors */
+#define SAFE_OVERCONFIDENCE (-0.03) /* in usual errors */
 #define FADING_PER_OVERCONFIDENCE 15
 
 static size_t held_of(uint64_t kept, uint64_t window) {
@@ -62,7 +60,7 @@ static cmlp_status make_room_in_ring(cmlp_network *net, size_t place, const kept
 }
 
 /* A kept sample may be longer than the fresh `row`, or of the other form, and so need more scratch
- * memory. Each column that is shifted, by now or by the fresh step, can lengthen it further. */
+ * memory. Each shifted column that was added since lengthens it further. */
 static cmlp_status reserve_for_replays(cmlp_network *net, cmlp_workspace *workspace,
                                        const cmlp_data *row) {
     const replay_memory *memory = &net->replay;
@@ -71,9 +69,8 @@ static cmlp_status reserve_for_replays(cmlp_network *net, cmlp_workspace *worksp
     request call = {workspace, &probe, TARGETS, .only_reserves = true, .rows = 1, .batch_size = 1};
     probe.checked = true, probe.x.starts = NULL;
     if (memory->has_dense) TRY(net->engine->train(net, &call));
-    const column_scaler *scaler = &net->input_scaler;
-    const size_t gained = smaller(2 * memory->most_values + scaler->shifted_count, scaler->columns),
-                 longest = memory->most_values + (scaler->is_stepwise ? gained : 0);
+    const size_t longest =
+        memory->most_values + (net->input_scaler.is_stepwise ? net->config.inputs : 0);
     const int64_t starts[] = {0, (int64_t)longest};
     probe.x.starts = starts, probe.x.index_type = CMLP_INT64, probe.x.stored = longest;
     return net->engine->train(net, &call);
@@ -238,11 +235,9 @@ static void watch_sample(cmlp_network *net, const void *predicted) {
 static double faded(double excess) { return greater(0, lesser(1 - excess, 1)); }
 
 static double share_to_replay(const cmlp_network *net) {
-    if (net->replay.kept <= FIRST_REPLAY) return 0;
     if (!net->optimizer.info->signs) return 1;
     const double boldness = in_usual_errors(net, net->replay.overconfidence);
-    return faded(FADING_PER_AGREEMENT * (signs_of(net).agreement - USUAL_AGREEMENT)) *
-           faded(net->replay.unrest) *
+    return faded(FADING_PER_AGREEMENT * signs_of(net).agreement) * faded(net->replay.unrest) *
            faded(FADING_PER_OVERCONFIDENCE * (boldness - SAFE_OVERCONFIDENCE));
 }
 

@@ -1,5 +1,5 @@
 /* Keeps the scalers up to date. A named one takes in each batch before it is scaled, and gives it
- * back if the step fails. A stepwise one (stepwise.c) hears of a batch afterwards. */
+ * back if the step fails. A stepwise one (scaling.c) hears of a batch afterwards. */
 #pragma once
 
 #include "check.h"
@@ -13,7 +13,7 @@ INLINE void derive_as(column_scaler *scaler, size_t first, size_t end, const cml
     INDEPENDENT
     for (size_t i = first; i < end; i++) {
         const column_statistics s = load_statistics(statistics, capacity, i);
-        const double spread = kind == CMLP_SCALE_STANDARD ? spread_of(s, FARTHEST_SCORE)
+        const double spread = kind == CMLP_SCALE_STANDARD ? spread_about(s, s.mean)
                               : kind == CMLP_SCALE_MINMAX ? s.maximum - s.minimum
                                                           : greater(s.maximum, -s.minimum);
         exact[i] = kind == CMLP_SCALE_STANDARD ? s.mean : kind == CMLP_SCALE_MINMAX ? s.minimum : 0;
@@ -46,15 +46,10 @@ typedef struct {
 } scaler_task;
 
 INLINE scaler_task start_task(const cmlp_network *net, const scratch *s, column_scaler *scaler) {
-    const uint64_t window = net->config.scale_window;
-    const bool follows_jumps = window && scaler == &net->input_scaler;
     return (scaler_task){.scaler = scaler,
                          .backup = s->backups[scaler == &net->target_scaler],
-                         .how = {.window = window ? (double)window : INFINITY,
+                         .how = {.window = scaler->window ? (double)scaler->window : INFINITY,
                                  .rows = 1,
-                                 .restart_age = follows_jumps ? INFINITY : EARLY_COUNT,
-                                 .tolerance = WILD_DISTANCE,
-                                 .glitch = LONGEST_GLITCH,
                                  .spans_zero = scaler->kind == CMLP_SCALE_MAXABS}};
 }
 
@@ -126,15 +121,15 @@ static cmlp_status run_task(const cmlp_network *net, const request *call, scaler
     const bool inputs = task->scaler != &net->target_scaler;
     const cmlp_matrix *m = inputs ? &call->data->x : &call->data->y;
     const size_t columns = padded(m->columns);
-    if (!m->starts && task->action != OBSERVE)
-        return act_on_columns(task, 0, columns, NULL), CMLP_OK;
+    const bool sparse = HAS_SPARSE && m->starts;
+    if (!sparse && task->action != OBSERVE) return act_on_columns(task, 0, columns, NULL), CMLP_OK;
     for (size_t position = first; position < first + rows; position++) {
         const size_t row = row_at(call->data, position);
         entry *entries = s->workers->entries;
-        const size_t count = m->starts ? cmlp_read_entries(entries, s->plan.nonzeros, m, row) : 0;
+        const size_t count = sparse ? cmlp_read_entries(entries, s->plan.nonzeros, m, row) : 0;
         for (entry *e = entries; e < entries + count; e++)
             act_on_columns(task, e->column, 1, &e->value);
-        if (!m->starts) {
+        if (!sparse) {
             read_raw_row(s->raw, m, row);
             for (size_t i = 0; !inputs && call->data->weights.values && i < m->columns; i++)
                 if (is_placeholder(call->data, row, i)) s->raw[i] = NAN;
@@ -142,27 +137,21 @@ static cmlp_status run_task(const cmlp_network *net, const request *call, scaler
         }
         if (task->overflowed) return fail(call->workspace, CMLP_OVERFLOW, row, 0, 0);
         if (task->action == OBSERVE && rows > 1)
-            TRY(poll_caller(call->workspace, 1, 32 * (m->starts ? count : columns)));
+            TRY(poll_caller(call->workspace, 1, 32 * (sparse ? count : columns)));
     }
     return CMLP_OK;
 }
 
-INLINE scaler_rows rows_for_scaler(const request *call, size_t first, size_t count) {
+INLINE scaler_feed feed_for(const request *call, bool may_have_outliers) {
     const scratch *s = call->workspace->memory;
-    return (scaler_rows){call->data,       first,         count, s->workers->entries,
-                         s->plan.nonzeros, call->in_epoch};
+    return (scaler_feed){call->data, s->workers->entries, s->plan.nonzeros, may_have_outliers, NULL,
+                         NULL};
 }
 
-/* Whether a scaler takes in a call's rows. Automatic scaling is part of the weights beside it, and
- * so stands still when they do. */
+/* Whether a scaler takes in a call's rows. */
 INLINE bool is_learning(const cmlp_network *net, const request *call, const column_scaler *scaler) {
-    const bool inputs = scaler == &net->input_scaler;
-    if (!scaler->kind || scaler->state == CMLP_FROZEN || (!inputs && call->targets != TARGETS))
-        return false;
-    if (net->replay.is_running) return false;
-    if (!scaler->is_stepwise) return true;
-    const network_layer *beside = inputs ? net->first_weighted : net->last;
-    return beside >= net->layers + net->frozen && net->config.learning_rate != 0;
+    return scaler->kind && scaler->state != CMLP_FROZEN && !net->replay.is_running &&
+           (!scaler->of_targets || call->targets == TARGETS);
 }
 
 OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *scaler, size_t first,
@@ -179,10 +168,8 @@ OUTLINE void take_back(cmlp_network *net, const request *call, column_scaler *sc
 /* If this fails, it leaves the scaler as it was. */
 OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scaler *scaler,
                             size_t first, size_t rows) {
-    if (scaler->is_stepwise) {
-        const scaler_rows given = rows_for_scaler(call, first, rows);
-        return cmlp_refit_scaler(net, scaler, &given), CMLP_OK;
-    }
+    if (scaler->is_stepwise)
+        return cmlp_follow_rows(net, scaler, feed_for(call, true), first, rows), CMLP_OK;
     scaler_task task = start_task(net, call->workspace->memory, scaler);
     for (task.action = BACK_UP; task.action <= DERIVE; task.action++) {
         cmlp_status status = run_task(net, call, &task, first, rows);
@@ -195,12 +182,12 @@ OUTLINE cmlp_status take_in(cmlp_network *net, const request *call, column_scale
  * become exactly those of the values that are not wild beside the final range. */
 static cmlp_status fit_named_scaler(cmlp_network *net, const request *call, column_scaler *scaler) {
     scaler_task task = start_task(net, call->workspace->memory, scaler);
-    task.action = OBSERVE, task.how.restart_age = EARLY_COUNT, task.how.glitch = 0;
+    task.action = OBSERVE;
     TRY(run_task(net, call, &task, 0, call->rows));
     if (task.doubted) {
         task.fences =
             memcpy(task.backup, scaler->statistics, STATS * scaler->capacity * sizeof(double));
-        task.how.tolerance = INFINITY, task.how.restart_age = -1;
+        task.how.trusts = true;
         cmlp_empty_scaler(scaler);
         TRY(run_task(net, call, &task, 0, call->rows));
     }
@@ -225,9 +212,12 @@ static cmlp_status fit_scalers_to_rows(cmlp_network *net, request *call) {
     }
     for (size_t i = 0; i < 2; i++) {
         if (!fills[i]) continue;
-        if (scalers[i]->is_stepwise) take_in(net, call, scalers[i], 0, call->rows);
+        const cmlp_status status =
+            scalers[i]->is_stepwise ? cmlp_show_whole(net, scalers[i], feed_for(call, true), call)
+                                    : CMLP_OK;
         const bool runs = net->config.scale_window || scalers[i]->kind == CMLP_SCALE_AUTO;
         scalers[i]->state = runs ? CMLP_RUNNING : CMLP_FROZEN;
+        TRY(status);
     }
     return CMLP_OK;
 }

@@ -35,7 +35,7 @@ OUTLINE bool are_extras_safe(const stepper *t, double rows) {
     bool safe = !collect_flaws(t->run.chunk.s);
     for (size_t l = net->frozen; l < net->depth; l++) {
         const matrix *m = &net->layers[l].parameters;
-        if (m->units && net->layers[l].extension)
+        if (HAS_EXTENSIONS && m->units && net->layers[l].extension)
             safe &= matrix_gradient_squares(m, &t->run.chunk.s->layers[l].arrays.matrix) * rows *
                         rows <=
                     t->net->optimizer.rate.gradient_limit;

@@ -12,7 +12,6 @@ typedef struct {
     stepper step;
     column_scaler *learners[2];
     size_t learner_count;
-    bool observes_slices;
     bool prepares, always_prepares; /* whether anything must be done before a step */
     bool looks_ahead;
 } trainer;
@@ -85,7 +84,6 @@ OUTLINE cmlp_status prepare_step(trainer *t, size_t first, size_t rows, unsigned
 
 OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) {
     const scratch *s = t->step.run.chunk.s;
-    const scaler_rows given = rows_for_scaler(t->call, first, rows);
     bool outlying[2] = {false, false};
     for (worker_scratch *w = s->workers; w < s->workers + s->plan.workers; w++) {
         outlying[0] |= w->outlying_input, outlying[1] |= w->outlying_target;
@@ -95,19 +93,34 @@ OUTLINE void follow_rows(trainer *t, unsigned early, size_t first, size_t rows) 
     for (size_t i = 0; i < t->learner_count; i++) {
         column_scaler *scaler = t->learners[i];
         if (!(early >> i & 1))
-            cmlp_follow_rows(t->net, scaler, &given, outlying[scaler == &t->net->target_scaler]);
+            cmlp_follow_rows(t->net, scaler, feed_for(t->call, outlying[scaler->of_targets]), first,
+                             rows);
         scaler->state = CMLP_RUNNING;
     }
     matrix_pass_sample(first_work(t), t->net->input_scaler.changes == changes);
 }
 
-/* Most single samples are of no interest to a stepwise scaler. */
-INLINE bool concerns_scalers(const trainer *t, unsigned early, size_t rows) {
+/* Most single samples of a narrow stream have no column that a stepwise scaler observes. */
+INLINE bool passes_scalers(const trainer *t, unsigned early, size_t rows) {
     const worker_scratch *w = t->step.run.chunk.worker;
-    return t->learner_count &&
-           (early || rows > 1 || w->outlying_input || w->outlying_target || t->observes_slices ||
-            phase_of(t->net->samples, SAMPLING_PERIOD) == 0 || t->learners[0]->alert ||
-            t->learners[t->learner_count - 1]->alert);
+    column_scaler *const first = t->learners[0], *const last = t->learners[t->learner_count - 1];
+    if (early || rows > 1 || w->outlying_input || w->outlying_target ||
+        phase_of(first, period_of(first)) < first->columns ||
+        phase_of(last, period_of(last)) < last->columns)
+        return false;
+    first->rows++, last->rows += last != first;
+    return true;
+}
+
+/* A row whose outlier overflows the step teaches the weights nothing, and its loss saturates. The
+ * scalers must still see it, or a stream that has moved far would be refused for ever. */
+OUTLINE bool is_excused(trainer *t) {
+    const scratch *s = t->step.run.chunk.s;
+    bool outlying = false;
+    for (const worker_scratch *w = s->workers; w < s->workers + s->plan.workers; w++)
+        outlying |= w->outlying_input || w->outlying_target;
+    if (outlying) t->step.run.loss = (loss_sum){FLT_MAX, 1}, collect_flaws(t->step.run.chunk.s);
+    return outlying;
 }
 
 /* Scalar code is built for size, and keeps one copy of a sample's step. */
@@ -122,8 +135,10 @@ INLINE cmlp_status take_step(trainer *t, size_t first, size_t rows) {
     cmlp_status status = RARELY(t->prepares) ? prepare_step(t, first, rows, &early) : CMLP_OK;
     if (!RARELY(status)) status = learn(&t->step, first, rows);
     if (RARELY(t->looks_ahead)) matrix_pass_sample(first_work(t), true);
-    if (RARELY(status)) return take_back_rows(t, early, first, rows), status;
-    if (RARELY(concerns_scalers(t, early, rows))) follow_rows(t, early, first, rows);
+    if (RARELY(status) && !(status == CMLP_DIVERGED && t->learner_count && is_excused(t)))
+        return take_back_rows(t, early, first, rows), status;
+    if (t->learner_count && RARELY(!passes_scalers(t, early, rows)))
+        follow_rows(t, early, first, rows);
     t->net->samples += rows;
     return CMLP_OK;
 }
@@ -131,9 +146,9 @@ INLINE cmlp_status take_step(trainer *t, size_t first, size_t rows) {
 /* ---- A call ---- */
 
 INLINE void enlist_learner(trainer *t, column_scaler *scaler) {
-    if (!is_learning(t->net, t->call, scaler)) return;
-    t->learners[t->learner_count++] = scaler;
-    t->observes_slices |= observes_slices(scaler, t->net->config.steady) && !t->call->in_epoch;
+    const bool has_seen_all = t->call->in_epoch && scaler->kind == CMLP_SCALE_AUTO;
+    if (is_learning(t->net, t->call, scaler) && !has_seen_all)
+        t->learners[t->learner_count++] = scaler;
 }
 
 INLINE bool stores_sparse_gradient(const cmlp_network *net) {
@@ -165,7 +180,7 @@ INLINE cmlp_status start_training(trainer *t, cmlp_network *net, request *call) 
     const bool sparse = is_sparse(call->data);
     batch_run *run = &t->step.run;
     t->net = t->step.net = net, t->call = call;
-    t->learner_count = 0, t->observes_slices = false;
+    t->learner_count = 0;
     enlist_learner(t, &net->input_scaler);
     enlist_learner(t, &net->target_scaler);
     t->looks_ahead = can_look_ahead(net, call);
@@ -239,7 +254,8 @@ static cmlp_status train_on_rows(cmlp_network *net, request *call) {
             net->optimizer.rate.shown = net->optimizer.rate.now;
     }
     if (t.step.run.team) cmlp_stop_team(&net->config.host, t.step.run.team);
-    if (status || (!t.learner_count && (net->input_scaler.kind || net->target_scaler.kind)))
+    if (status ||
+        t.learner_count < (size_t)(net->input_scaler.kind > 0) + (net->target_scaler.kind > 0u))
         clear_notes(t.step.run.chunk.s);
     call->loss = call->rows == 1 ? total_loss(t.step.run.loss)
                                  : total_loss(t.step.run.loss) / (double)call->rows;

@@ -38,7 +38,15 @@ void cmlp_read_layer_state_2(stream *s, cmlp_network *net, size_t layer, bool ma
     cmlp_move_lag(s, &net->layers[layer].parameters, &net->config.host, may_lag,
                   cmlp_weight_bounds(&net->config));
     cmlp_move_slots(s, o, layer);
-    for (const state_part *part = o->info->state; net->config.adaptive && part->name; part++)
+    const matrix *m = &net->layers[layer].parameters;
+    if (!net->config.adaptive || !m->units) return;
+    /* The first part, the totals, now ends with an age, for which the count of updates stands. */
+    const state_part *totals = o->info->state;
+    const size_t age = totals->each - 1;
+    cmlp_move_reals(s, o->states[layer].parts[0], age, m->kernels->reals.bytes, totals->range);
+    set_element(o->states[layer].parts[0], net->config.dtype, age,
+                (double)o->states[layer].updates);
+    for (const state_part *part = totals + 1; part->name; part++)
         cmlp_move_state_part(s, o, layer, part);
 }
 

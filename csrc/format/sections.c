@@ -121,8 +121,7 @@ bounds cmlp_statistic_bounds(const cmlp_network *net, size_t statistic) {
 static bool is_untouched(const stream *s, const column_scaler *scaler, size_t channel) {
     if (s->counts_the_most) return false;
     const affine scale = cmlp_scale_of(scaler, channel);
-    return scaler->statistics[STAT_count * scaler->capacity + channel] == 0 &&
-           scaler->statistics[STAT_since * scaler->capacity + channel] == 0 && scale.shift == 0 &&
+    return scaler->statistics[STAT_count * scaler->capacity + channel] == 0 && scale.shift == 0 &&
            scale.factor == 1;
 }
 
@@ -136,11 +135,14 @@ static size_t move_channel(stream *s, cmlp_network *net, column_scaler *scaler, 
     move_double(s, &scale.shift, value);
     move_double(s, &scale.factor,
                 (bounds){net->config.dtype == CMLP_FLOAT32 ? FLT_MIN : DBL_MIN, value.high / 2});
+    for (size_t k = 0; k < (s->version == 2 ? STAT_filled : STATS); k++)
+        move_double(s, statistic(scaler, k, channel), cmlp_statistic_bounds(net, k));
+    if (s->version == 2) { /* which counted only the rows that it observed */
+        *statistic(scaler, STAT_filled, channel) = *statistic(scaler, STAT_count, channel);
+        *statistic(scaler, STAT_stand_in, channel) = scale.shift;
+    }
     if (s->mode == LOADING && scaler->is_stepwise && !s->malformed)
         cmlp_set_scale(scaler, channel, scale);
-    for (size_t k = 0; k < STATS; k++)
-        move_double(s, scaler->statistics + k * scaler->capacity + channel,
-                    cmlp_statistic_bounds(net, k));
     return channel;
 }
 
@@ -152,13 +154,19 @@ static void move_derived(stream *s, uint64_t value) {
 /* Most channels of wide, sparse data are untouched, and are left out. So loading needs an empty
  * scaler. */
 static void move_scaler(stream *s, cmlp_network *net, column_scaler *scaler) {
+    if (s->version == 2 && scaler->link) { /* which it left unscaled */
+        move_derived(s, CMLP_SCALE_NONE);
+        scaler->origin = ASSIGNED;
+        return;
+    }
     move_derived(s, scaler->kind);
     if (!scaler->kind) return;
     move_derived(s, scaler->channels);
     MOVE_INTEGER(s, cmlp_scaler_state, scaler->state, CMLP_FROZEN);
-    MOVE_INTEGER(s, bool, scaler->keeps_function, 1);
+    MOVE_INTEGER(s, weights_origin, scaler->origin, LEARNED);
     MOVE_INTEGER(s, uint64_t, scaler->rows, UINT64_MAX);
-    MOVE_INTEGER(s, uint64_t, scaler->alert, UINT64_MAX);
+    MOVE_INTEGER(s, uint64_t, scaler->last_fit, UINT64_MAX);
+    if (s->version == 2 && scaler->rows >= YOUNG) scaler->origin = LEARNED;
     size_t count = 0;
     for (size_t c = 0; !is_reading(s) && c < scaler->channels; c++)
         count += !is_untouched(s, scaler, c);

@@ -47,14 +47,14 @@ INLINE with_slope exp_unit(vec a) {
 }
 
 /* X(name, traits, formula) */
-#define ACTIVATIONS(X)                                          \
-    X(linear, IDENTITY, "a")                                    \
-    X(relu, RECTIFIER | FLAT_AT_ZERO, "a < 0 ? 0 : a")          \
-    X(leaky_relu, RECTIFIER, "a < 0 ? a / 100 : a")             \
-    X(tanh, BOUNDED, "tanh(a)")                                 \
-    X(sigmoid, BOUNDED | PROBABILITY, "1 / (1 + exp(-a))")      \
-    X(softplus, RECTIFIER, "fmax(a, 0) + log1p(exp(-fabs(a)))") \
-    X(silu, RECTIFIER, "a / (1 + exp(-a))")                     \
+#define ACTIVATIONS(X)                                                     \
+    X(linear, IDENTITY, "a")                                               \
+    X(relu, RECTIFIER | FLAT_AT_ZERO, "a < 0 ? 0 : a")                     \
+    X(leaky_relu, RECTIFIER, "a < 0 ? a / 100 : a")                        \
+    X(tanh, BOUNDED, "tanh(a)")                                            \
+    X(sigmoid, BOUNDED | PROBABILITY, "1 / (1 + exp(-a))")                 \
+    X(softplus, RECTIFIER | POSITIVE, "fmax(a, 0) + log1p(exp(-fabs(a)))") \
+    X(silu, RECTIFIER, "a / (1 + exp(-a))")                                \
     X(exp, COUNT, "exp(a)")
 
 #define AS_ID(name, ...) name##_id,

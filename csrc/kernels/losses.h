@@ -43,7 +43,7 @@ INLINE with_slope poisson_term(outcome o) { return (with_slope){madd(-o.y, o.a, 
 
 /* log z + y / z, for z = e^a. */
 INLINE with_slope gamma_term(outcome o) {
-    vec ratio = o.y * vexp(-o.a);
+    vec ratio = o.y / o.z;
     return (with_slope){o.a + ratio, 1 - ratio};
 }
 

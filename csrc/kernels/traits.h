@@ -11,6 +11,7 @@ enum {
     COUNT = 1 << 4,        /* outputs only; its targets are not negative */
     JOINT = 1 << 5,        /* outputs only; each value depends on the whole layer */
     IDENTITY = 1 << 6,
+    POSITIVE = 1 << 7, /* a rectifier that nears 0 as e^a does */
 };
 
 typedef struct {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "dense.h"
-#include "extension.h"
 #include "norm.h"
+#ifndef CMLP_NO_EXTENSIONS
+#include "extension.h"
+#endif
 #ifndef CMLP_NO_IMAGES
 #include "conv.h"
 #include "pool.h"
@@ -19,7 +21,11 @@ static const layer_kind layer_kinds[] = {
     {"average_pool", pool_plan, average_pool_forward, average_pool_backward, NULL, false},
 #endif
     {"layer_norm", norm_plan, norm_forward, norm_backward, norm_gradient, false},
+#ifdef CMLP_NO_EXTENSIONS
+    {0},
+#else
     {NULL, extension_plan, extension_forward, extension_backward, extension_gradient, false},
+#endif
 };
 
 INLINE const layer_kind *kind_of(const network_layer *layer) { return &layer_kinds[layer->kind]; }

@@ -20,16 +20,17 @@
 #define STEPS_BETWEEN_SWITCHES 256       /* from lagging lines to a backlog, which settles them */
 
 INLINE bool gains_by_backlog(const matrix *m) {
-    return LANES > 1 && may_defer(m) && m->width >= LEAST_DEFERRED_WIDTH &&
+    return HAS_SPARSE && LANES > 1 && may_defer(m) && m->width >= LEAST_DEFERRED_WIDTH &&
            (1 + m->slots) * m->lines * m->width * sizeof(real) >= 2 * LEAST_DEFERRED_BYTES &&
            m->lines >= 2 * BACKLOG_STEPS;
 }
 
-/* Whether a dense sample with so many non-zeros should join the backlog. */
+/* Whether a dense sample with so many non-zeros should join the backlog. It has a second chance,
+ * as automatic scaling turns a stream's first sample into zeros. */
 INLINE bool should_defer(const matrix *m, size_t nonzeros) {
     return m->backlog.count ||
            (gains_by_backlog(m) && nonzeros * LEAST_DEFERRED_DENSITY >= m->lines &&
-            m->clock % STEPS_BETWEEN_SWITCHES == 0);
+            m->clock % STEPS_BETWEEN_SWITCHES <= 1);
 }
 
 /* Notes which inputs of the backlog's step k are not 0. */

@@ -6,7 +6,7 @@
 /* Points batches at the present parameters: a copy, if lines lag. Sparse rows read the lines as
  * they are, and need none unless a batch `passes_back` to them. */
 static void matrix_expose(const matrix *m, matrix_work *work, bool passes_back) {
-    if (work->read_sparse && !passes_back) return;
+    if (reads_sparse(work) && !passes_back) return;
     work->current = m->clock ? work->copy : biases_of(m);
     if (!m->clock) return;
     memcpy(work->copy, biases_of(m), padded(m->units) * sizeof(real));
@@ -42,14 +42,14 @@ static void multiply_by_lines(const matrix *m, const matrix_work *work, bool tra
 }
 
 /* Whether workers can share a product by its columns. A sparse row is read once, for them all. */
-INLINE bool matrix_takes_columns(const matrix_work *work) { return !work->read_sparse; }
+INLINE bool matrix_takes_columns(const matrix_work *work) { return !reads_sparse(work); }
 
 /* Part of a = x W^T + b, with a row for each sample. */
 INLINE void matrix_multiply(const matrix *m, const matrix_work *work, row_block x, row_block a,
                             region part, matrix_space *space) {
-    if (!work->read_sparse)
+    if (!reads_sparse(work))
         multiply_by_lines(m, work, m->by_unit, x, work->current, a, part, space);
-    for (size_t r = part.row; work->read_sparse && r < part.row + part.rows; r++) {
+    for (size_t r = part.row; reads_sparse(work) && r < part.row + part.rows; r++) {
         work->read_sparse(space->source, r);
         multiply_sparse(m, &space->sparse, row_of(a, r));
     }

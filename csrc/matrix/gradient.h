@@ -19,13 +19,13 @@ INLINE size_t nth_index(const line_set *lines, size_t k) {
 /* Whether a step from so many rows needs its gradient stored. Sparse rows share lines, so theirs
  * must be added up first, and only SGD can leave the other lines alone. */
 INLINE bool matrix_must_store(const matrix *m, const matrix_work *work, const bool single) {
-    return m->is_dense ? work->read_sparse && (!single || !m->sgd) : m->units;
+    return m->is_dense ? reads_sparse(work) && (!single || !m->sgd) : m->units;
 }
 
 /* Before a batch's first matrix_store_gradient. */
 static void matrix_begin_gradient(const matrix *m, matrix_work *work) {
     work->x_squares = 0;
-    if (!work->read_sparse) {
+    if (!reads_sparse(work)) {
         work->holds = ANY_GRADIENT;
         return;
     }
@@ -54,11 +54,11 @@ static void add_sparse(const matrix *m, matrix_work *work, const sparse_vector *
 /* A worker's share of storing the gradient, or if `adds` of adding to what is stored. */
 static void matrix_store_gradient(const matrix *m, matrix_work *work, gradient_factors g, bool adds,
                                   matrix_space *space) {
-    for (size_t r = 0; work->read_sparse && space->share.index == 0 && r < g.rows; r++) {
+    for (size_t r = 0; reads_sparse(work) && space->share.index == 0 && r < g.rows; r++) {
         work->read_sparse(space->source, r);
         add_sparse(m, work, &space->sparse, row_of(g.d, r));
     }
-    if (work->read_sparse) return;
+    if (reads_sparse(work)) return;
     const gradient_sink to = {work->gradient, m->stride, 0, 0, NULL, adds};
     emit_biases(m, g, to, space->share);
     emit_weights(m, g, to, space);
@@ -66,7 +66,7 @@ static void matrix_store_gradient(const matrix *m, matrix_work *work, gradient_f
 
 /* Adds the rows' inputs to `x_squares`. Sparse ones were added as they were read. */
 INLINE void matrix_note_inputs(matrix_work *work, row_block x, region part) {
-    if (!work->read_sparse) work->x_squares += sum_lanes(squares_in(x, part));
+    if (!reads_sparse(work)) work->x_squares += sum_lanes(squares_in(x, part));
 }
 
 /* The inputs that an update has a gradient for, in the order in which their values are packed. */
@@ -76,7 +76,7 @@ typedef struct {
 } input_list;
 
 INLINE input_list matrix_updated_inputs(const matrix *m, const matrix_work *work, bool single) {
-    if (!work->read_sparse) return (input_list){m->inputs, NULL};
+    if (!reads_sparse(work)) return (input_list){m->inputs, NULL};
     return single ? (input_list){work->used.count, work->used.indices}
                   : (input_list){work->touched_count, work->touched};
 }
@@ -191,7 +191,7 @@ static void matrix_step_stored(matrix *m, matrix_work *work, real factor, const 
     const step_rule *by = &rules->weights;
     line_set lines = all_lines(m);
     real *g = work->gradient + weights_offset(m);
-    if (work->holds == LISTED_GRADIENT && by->form != OWN_FORM) {
+    if (HAS_SPARSE && work->holds == LISTED_GRADIENT && by->form != OWN_FORM) {
         if (share.index > 0) return;
         lines.count = work->touched_count, lines.indices = work->touched, lines.packed = true;
         if (m->backlog.count) matrix_settle(m);

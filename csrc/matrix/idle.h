@@ -40,7 +40,8 @@ static exact_idle_steps repeated(exact_idle_steps step, uint32_t times) {
     return total;
 }
 
-#define TABLED_LAGS (LANES > 1 ? 256 : BACKLOG_STEPS) /* a microcontroller has no room for more */
+/* A microcontroller has no room for more. */
+#define TABLED_LAGS (!HAS_SPARSE ? 1 : LANES > 1 ? 256 : BACKLOG_STEPS)
 
 /* All that follows from one rate, momentum and decay. */
 typedef struct {
@@ -65,7 +66,7 @@ INLINE idle_steps lag_of(const lag_table *table, uint32_t missed) {
 
 OUTLINE void add_lag(lag_table *table) {
     uint32_t missed = table->known++;
-    table->lags[missed] = compute_lag(table, missed);
+    if (missed < TABLED_LAGS) table->lags[missed] = compute_lag(table, missed);
     if (missed >= BACKLOG_STEPS) return;
     exact_idle_steps lag = repeated(table->idle, missed);
     table->on_weight[BACKLOG_STEPS - 1 - missed] =
@@ -75,7 +76,8 @@ OUTLINE void add_lag(lag_table *table) {
 
 /* The tables grow with the clocks, so that a rate which changes at every step costs little. */
 INLINE void extend_lags(lag_table *table, uint32_t clock) {
-    while (table->known < TABLED_LAGS && table->known <= clock) add_lag(table);
+    while (table->known < larger(TABLED_LAGS, BACKLOG_STEPS) && table->known <= clock)
+        add_lag(table);
 }
 
 static step_rule sgd_rule(const cmlp_config *config, double rate, double decay) {

@@ -121,7 +121,7 @@ OUTLINE void combine_listed(const line_set *lines, const real *x, const real *st
 /* `start` may be NULL. A call would be much of a narrow layer's work. Returns the first
  * vector of `out`. */
 INLINE vec combine_lines(const line_set *lines, const real *x, const real *start, real *out) {
-    if (lines->indices)
+    if (HAS_SPARSE && lines->indices)
         combine_listed(lines, x, start, out);
     else if (LANES > 1 && lines->width == LANES)
         return combine_strip(lines, x, start, out, 0, 1, ALL_LINES);
@@ -242,7 +242,7 @@ OUTLINE void step_lines(const line_set *lines, size_t first, size_t end, const l
                         const step_rule *by) {
 #define AS_STEP_LAGGING_CASE(form) \
     case form: step_range(*lines, first, end, *g, *by, LAGGING_LINES, form); break;
-    if (!lines->indices)
+    if (!HAS_SPARSE || !lines->indices)
         step_all(lines, first, end, *g, by);
     else
         switch (by->form) {

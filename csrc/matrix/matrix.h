@@ -31,6 +31,7 @@ INLINE cmlp_status matrix_expect_samples(matrix *m, const cmlp_host *host) {
 static void matrix_prepare(matrix *m) {
     if (m->sgd) extend_lags(m->sgd, m->clock);
     for (uint32_t k = 0; k < m->backlog.count; k++) mark_nonzeros(&m->backlog, k);
+    if (!HAS_SPARSE) matrix_settle(m); /* another build may have saved it with lines that lag */
     note_rewritten(m);
 }
 

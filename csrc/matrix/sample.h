@@ -43,14 +43,14 @@ OUTLINE line_set multiply_sparse(const matrix *m, const sparse_vector *x, real *
 INLINE vec matrix_multiply_sample(const matrix *m, matrix_work *work, const real *x, real *a,
                                   const matrix_space *space, const bool dense) {
     const line_set lines = all_lines(m);
-    if (!dense && work->read_sparse) {
+    if (!dense && reads_sparse(work)) {
         work->used = multiply_sparse(m, &space->sparse, a);
         work->sparse_values = space->sparse.values;
     } else if (m->by_unit) {
         NOTE_PATH(by_unit);
         return dot_all_lines(&lines, x, biases_of(m), a);
-    } else if (RARELY(m->clock ||
-                      (m->width > LANES && (gains_by_listing(m) || gains_by_backlog(m))))) {
+    } else if (HAS_SPARSE && RARELY(m->clock || (m->width > LANES &&
+                                                 (gains_by_listing(m) || gains_by_backlog(m))))) {
         multiply_by_nonzeros(m, work, x, a);
     } else {
         work->used.indices = NULL;
@@ -61,7 +61,7 @@ INLINE vec matrix_multiply_sample(const matrix *m, matrix_work *work, const real
 
 /* The lines that a sample's backward pass reads. dx is cleared if those are not all. */
 INLINE line_set lines_to_pass_back(const matrix *m, const matrix_work *work, real *dx) {
-    if (!work->used.indices) return all_lines(m);
+    if (!HAS_SPARSE || !work->used.indices) return all_lines(m);
     fill(dx, 0, m->inputs);
     return work->used;
 }
@@ -94,7 +94,7 @@ typedef struct {
 
 /* That form of the sample whose forward pass was given x. */
 INLINE const real *matrix_sample_inputs(const matrix_work *work, const real *x, const bool dense) {
-    return !dense && work->read_sparse ? work->sparse_values : x;
+    return !dense && reads_sparse(work) ? work->sparse_values : x;
 }
 
 OUTLINE void step_biases(const matrix *m, const real *g, real factor, const step_rule *by) {
@@ -171,7 +171,7 @@ INLINE void step_in_own_way(const matrix *m, outer_product g, const step_rules *
 }
 
 INLINE bool steps_by_nonzeros(const matrix *m, const matrix_work *work) {
-    return work->used.indices || m->backlog.x;
+    return HAS_SPARSE && (work->used.indices || m->backlog.x);
 }
 
 OUTLINE void step_any_way(matrix *m, matrix_work *work, const real *x, const real *d,

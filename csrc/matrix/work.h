@@ -46,6 +46,8 @@ typedef struct {
     PRIVATE bool *is_touched; /* [lines] */
 } matrix_work;
 
+INLINE bool reads_sparse(const matrix_work *work) { return HAS_SPARSE && work->read_sparse; }
+
 enum { NO_GRADIENT, ANY_GRADIENT, LISTED_GRADIENT }; /* the last is 0 outside `touched` */
 
 /* For one worker. */
@@ -87,13 +89,13 @@ static matrix_work carve_matrix_work(carver *from, const matrix *m, scratch_plan
     const bool dense_input = !m->is_first || p.parts & (DENSE_INPUT | INPUT_GRADIENT),
                sparse_gradient = m->is_first && p.parts & SPARSE_GRADIENT,
                stores = !m->is_dense || p.parts & ALL_GRADIENTS || sparse_gradient;
-    const size_t lines = m->by_unit || !m->meets_zeros ? 0 : m->capacity,
+    const size_t lines = !HAS_SPARSE || m->by_unit || !m->meets_zeros ? 0 : m->capacity,
                  coming = p.parts & FORESIGHT && may_defer(m) ? BACKLOG_STEPS : 0;
     matrix_work work = {.current = m->biases};
     work.indices = carve(from, dense_input && lines ? lines + SPARE_INDICES : 0, sizeof(uint32_t));
     work.lags =
         carve(from, dense_input || sparse_gradient ? lines : p.nonzeros, sizeof(idle_steps));
-    work.products = carve_reals(from, may_defer(m) ? 2 * m->stride : 0);
+    work.products = carve_reals(from, HAS_SPARSE && may_defer(m) ? 2 * m->stride : 0);
     work.coming_inputs = carve_rows(from, coming, m->capacity);
     work.coming_products = carve_reals(from, coming * 2 * m->stride);
     work.copy = carve_reals(from, p.parts & CURRENT_COPIES && dense_input ? m->slot_size : 0);

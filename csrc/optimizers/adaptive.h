@@ -1,11 +1,12 @@
 /* Adaptive SGD, the default. docs/maths.md states the whole rule.
  *
- * State:     with G the sum of a batch's gradients, a fading sum of G^2 for each input, s_i, and
- * for each unit, t_j. The biases count as an input of 1. Step:      W_ij -= rate * share / sqrt(1 +
- * |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.5) Idle rows: do not move, and their sums do
- * not fade.
+ * With G the sum of a batch's gradients, it keeps a fading sum of G^2 for each input, s_i, and for
+ * each unit, t_j. The biases count as an input of 1. Idle rows neither move nor fade.
  *
- * As the sums grow the steps shrink, until fading holds them level. The size of G cancels, so
+ *     W_ij -= rate * share / sqrt(1 + |x|^2) * G_ij / sqrt(s_i) / sqrt(t_j / mean(t) + 0.5)
+ *
+ * The sums fade ever more slowly on a steady stream, so the steps go on shrinking. Drift fades them
+ * quickly. The size of G cancels, so
  * neither the batch size nor the scale of the loss matters. The two roots only rescale G's rows and
  * columns, so one sample's step is still an outer product, which the matrix takes as plain SGD. */
 #pragma once
@@ -14,31 +15,41 @@
 #include "sgd.h"
 
 #define DEFAULT_ADAPTIVE_RATE 0.5
-#define STEADY_FADING 0.0001 /* of the sums in each update, times its rows^1.5 */
-#define MOST_STEADY_FADING 0.02
-#define FADING_PER_DRIFT 0.05
-#define MOST_DRIFT_FADING 0.5
-#define FIRST_SUM 40   /* s_i starts as if it had seen so many of the biases' gradients */
+#define STEADY_FADING 0.04 /* of the sums, times ticks^(1/4) sqrt(rows / age) */
+#define FADING_PER_DRIFT 0.03
+#define FIRST_SUM 16   /* s_i starts as if it had seen so many of the biases' gradients */
 #define UNIT_FLOOR 0.5 /* keeps a quiet unit's steps within twice the usual */
-#define SHARE_OF_MIDDLE_LAYERS 0.3
-#define SHARE_OF_OUTPUT_LAYER 0.6
-#define SHARE_OF_REGRESSIONS 0.5 /* whose errors, unlike those of probabilities, have no bound */
+#define SHARE_OF_HIDDEN_LAYERS 0.7
+#define SHARE_OF_OUTPUT_LAYER 0.42
 #define SHARE_OF_REPLAY 0.6
 #define FADING_OF_REPLAY 0.0008
-#define AGREEMENT_BOOST 40
+#define WEIGHT_OF_AGREEMENT 16
 
 #define UPKEEP_PERIOD 64 /* ticks */
-#define SHRINKING_PER_DRIFT 0.0015
+#define SHRINKING_PER_DRIFT 0.0012
 #define DEAD_SHARE 0.003           /* of the mean t_j */
 #define REVIVING_PUSH 0.1          /* on a dead unit's bias */
 #define DECAY_PERIOD BACKLOG_STEPS /* single samples take their weight decay together */
 
-#define CALMING 16              /* of the sums, whose roots divide the steps */
-#define LARGEST_HEAD_START 5000 /* the updates after which adaptive steps have levelled off */
+#define CALMING 16           /* of the sums, whose roots divide the steps */
+#define HEAD_START_SUM 20000 /* in place of FIRST_SUM, so that a trained network is not jolted */
 
 enum { STEP_SIZE, KEPT_SHARE, OUTPUT_SHARE }; /* an update's own numbers */
 
-/* They come from the updates before. A replayed sample takes a shorter step. It also fades the
+/* The share of the sums that an update keeps. Age counts rows, and drift takes it back. */
+INLINE real fade_with_age(layer_state *output, output_errors e) {
+    real *age = (real *)output->parts[TOTALS] + AGE;
+    const real steady =
+                   (real)STEADY_FADING * real_sqrt(real_sqrt(e.ticks) * e.rows / (e.rows + *age)),
+               drifting = (real)FADING_PER_DRIFT * drift_of(output->parts[SIGNS], e.ticks);
+    *age = *age * (1 - drifting) + e.rows;
+    return 1 - steady - drifting;
+}
+
+/* They come from the updates before. Classes that come in runs are worth following. Real targets
+ * whose errors agree may merely overlap, as late answers do, so they shorten the steps.
+ *
+ * A replayed sample takes a shorter step. It also fades the
  * sums, which it would otherwise swell until fresh samples could no longer move the network. */
 INLINE void begin_adaptive(weight_update *u, bool single) {
     const size_t last = u->depth - 1;
@@ -53,20 +64,17 @@ INLINE void begin_adaptive(weight_update *u, bool single) {
                             first_lane(surprise_at(output->parts[TOTALS], splat(error))),
                             s->arrays.delta.at};
     }
-    const real *signs = output->parts[SIGNS], rate = (real)u->optimizer->rate.now;
-    const real steady = e.rows == 1 ? (real)STEADY_FADING
-                                    : at_most((real)STEADY_FADING * e.rows * real_sqrt(e.rows),
-                                              (real)MOST_STEADY_FADING),
-               drifting = at_most((real)FADING_PER_DRIFT * drift_of(signs, e.ticks),
-                                  (real)MOST_DRIFT_FADING);
-    u->own[STEP_SIZE] =
-        u->layers[last].traits & PROBABILITY ? rate : rate * (real)SHARE_OF_REGRESSIONS;
-    u->own[KEPT_SHARE] = 1 - steady - drifting;
-    u->own[OUTPUT_SHARE] =
-        (real)SHARE_OF_OUTPUT_LAYER * (1 + AGREEMENT_BOOST * positive_part(signs[AGREEMENT]));
+    const real *signs = output->parts[SIGNS];
+    u->own[STEP_SIZE] = (real)u->optimizer->rate.now;
+    u->own[OUTPUT_SHARE] = (real)SHARE_OF_OUTPUT_LAYER;
+    u->own[KEPT_SHARE] = fade_with_age(output, e);
+    const real agreement = 1 + WEIGHT_OF_AGREEMENT * positive_part(signs[AGREEMENT]);
+    if (!(u->layers[last].traits & PROBABILITY))
+        u->own[STEP_SIZE] /= agreement;
+    else if (!u->is_replay)
+        u->own[OUTPUT_SHARE] *= agreement;
     if (RARELY(u->is_replay)) {
         u->own[STEP_SIZE] *= (real)SHARE_OF_REPLAY, u->own[KEPT_SHARE] -= (real)FADING_OF_REPLAY;
-        u->own[OUTPUT_SHARE] = (real)SHARE_OF_OUTPUT_LAYER;
     } else {
         watch_errors(output, u->layers[last].outputs, e);
     }
@@ -148,9 +156,7 @@ INLINE void scale_units(layer_state *state, const matrix *m, const layer_gradien
 }
 
 INLINE layer_gradient start_gradient(const weight_update *u, size_t l) {
-    const real share = l + 1 == u->depth ? u->own[OUTPUT_SHARE]
-                       : l == 0          ? 1
-                                         : (real)SHARE_OF_MIDDLE_LAYERS;
+    const real share = l + 1 == u->depth ? u->own[OUTPUT_SHARE] : (real)SHARE_OF_HIDDEN_LAYERS;
     return (layer_gradient){.rate = u->own[STEP_SIZE] * share, .keep = u->own[KEPT_SHARE]};
 }
 
@@ -270,14 +276,20 @@ INLINE void end_adaptive(const weight_update *u) {
 /* The rate is in the gradient that it hands on. Momentum then only spreads a step out. */
 static void prepare_adaptive(network_optimizer *o) { start_sgd(o, 1 - o->config->momentum, 0); }
 
+/* Its momentum holds steps that were taken at an earlier rate. At a rate of 0 they are dropped. */
+static void retune_adaptive(network_optimizer *o) {
+    for (size_t l = 0; o->slots && o->rate.now == 0 && l < o->config->layer_count; l++)
+        cmlp_clear_slots(&o->layers[l].parameters);
+}
+
 /* It adds up squares. */
 static void limit_adaptive(network_optimizer *o) {
     o->rate.gradient_limit = o->largest_step * o->largest_step * 1e-4;
 }
 
 static void give_head_start(network_optimizer *o, size_t l, uint64_t updates) {
-    ((real *)state_of(o, l, TOTALS))[HEAD_START] =
-        (real)lesser((double)updates, LARGEST_HEAD_START);
+    ((real *)state_of(o, l, TOTALS))[HEAD_START] = updates ? HEAD_START_SUM : 0;
+    ((real *)state_of(o, l, TOTALS))[AGE] = (real)updates;
 }
 
 static void calm_adaptive(network_optimizer *o, size_t l) {
@@ -297,7 +309,7 @@ static error_signs adaptive_signs(const network_optimizer *o) {
 
 #define SUM_RANGE {0, 1e2 * LARGEST_STEP(REAL_TYPE) * LARGEST_STEP(REAL_TYPE)}
 static const state_part adaptive_state[] = {
-    [TOTALS] = {"totals", SUM_RANGE, PER_LAYER, .each = 5},
+    [TOTALS] = {"totals", SUM_RANGE, PER_LAYER, .each = 6},
     [SIGNS] = {"signs", {-2, 2}, PER_LAYER, .each = 2},
     [DRIFT] = {"drift", SUM_RANGE, PER_LAYER, .each = 1},
     [BY_INPUT] = {"by_input", SUM_RANGE, PER_INPUT, .each = 1},
@@ -319,6 +331,7 @@ static const optimizer_kind adaptive_sgd = {.info = {.name = "sgd",
                                                      .steps_by_sgd = true,
                                                      .adopt = adopt_sgd,
                                                      .prepare = prepare_adaptive,
+                                                     .retune = retune_adaptive,
                                                      .limit = limit_adaptive,
                                                      .take_over = give_head_start,
                                                      .calm = calm_adaptive,

@@ -1,32 +1,26 @@
 /* What adaptive SGD learns of the data as a whole, from the output layer's deltas d.
  *
- * surprise   How far a row's |d|^2 exceeds the usual, from -1 to 1. On any steady stream its mean
- * is at most 0, by Jensen's inequality. What is beyond a margin is drift: the optimizer then
- *            forgets faster, which makes its steps large again.
- * agreement  How alike one update's errors are to the last's. Errors that persist can be followed,
- *            so they lengthen the output layer's steps.
- *
- * Time is counted in ticks: an update's rows, but at most 16. */
+ * Surprise is how far a row's |d|^2 exceeds the usual, from -1 to 1. On any steady stream its mean
+ * is at most 0, by Jensen's inequality, so what is above 0 is drift. Agreement is how alike one
+ * update's errors are to the last's. Time is counted in ticks: an update's rows, but at most 16. */
 #pragma once
 
 #include "kind.h"
 
 #define MOST_TICKS 16
-#define USUAL_MEMORY 1000   /* updates of one row */
-#define SURPRISE_SHARE 0.02 /* of each tick */
-#define SURPRISE_MARGIN 0.05
-#define AGREEMENT_SHARE 0.01    /* of each update */
+#define USUAL_MEMORY 1000       /* updates of one row */
+#define SURPRISE_SHARE 0.02     /* of each tick */
+#define AGREEMENT_SHARE 0.003   /* of each update */
 #define LEAST_SUM ((real)1e-30) /* so that 0 is never divided by */
 
-enum { TOTALS, SIGNS, DRIFT, BY_INPUT, BY_UNIT, LAST_ERRORS };     /* the parts of the state */
-enum { BY_BIASES, BY_ALL_UNITS, SINCE_UPKEEP, HEAD_START, USUAL }; /* among the totals */
-enum { SURPRISE, AGREEMENT };                                      /* among the signs */
+enum { TOTALS, SIGNS, DRIFT, BY_INPUT, BY_UNIT, LAST_ERRORS };          /* the parts of the state */
+enum { BY_BIASES, BY_ALL_UNITS, SINCE_UPKEEP, HEAD_START, USUAL, AGE }; /* among the totals */
+enum { SURPRISE, AGREEMENT };                                           /* among the signs */
 
 INLINE real positive_part(real x) { return x > 0 ? x : 0; }
-INLINE real at_most(real x, real limit) { return x < limit ? x : limit; }
 
 INLINE real drift_of(const real *signs, real ticks) {
-    return ticks * positive_part(signs[SURPRISE] - (real)SURPRISE_MARGIN);
+    return ticks * positive_part(signs[SURPRISE]);
 }
 
 /* Of rows whose |d|^2 are `error`. */

@@ -43,5 +43,5 @@ static bool step_by_extension(const weight_update *u) {
     return true;
 }
 
-static const optimizer_kind extension_optimizer = {.info = {.default_rate = 0.001},
-                                                   .step_all = step_by_extension};
+static const optimizer_kind extension_optimizer = {
+    .info = {.default_rate = 0.001}, .step_all = HAS_EXTENSIONS ? step_by_extension : NULL};

@@ -198,7 +198,7 @@ INLINE double reach_of(const weight_update *u, const kalman_plan *plan, size_t l
     return l + 1 == u->depth ? 1 : sum_lanes(u->scratch[l].delta_squares) * plan->per_delta;
 }
 
-INLINE kalman_plan plan_step(const weight_update *u, loss_shape loss, double damping) {
+INLINE kalman_plan plan_step(const weight_update *u, loss_shape loss) {
     const network_layer *last = &u->layers[u->depth - 1];
     const double outputs = (double)last->outputs, weight = loss.weight / outputs;
     kalman_plan plan = {.totals = *totals_of(u->optimizer)};
@@ -212,9 +212,6 @@ INLINE kalman_plan plan_step(const weight_update *u, loss_shape loss, double dam
         t->curvature += share * (on * loss.curvature - t->curvature);
     }
     plan.noise = noise_from(u->optimizer, t->squares, t->curvature);
-    /* An outlier is all but left out of that mean, and would be fitted as if it had no noise. */
-    if (damping < 1 && loss.curvature > 0)
-        plan.noise = greater(plan.noise, on * loss.squares / (loss.curvature * damping));
     plan.per_delta = loss.squares > 0 ? 1 / (plan.noise * loss.squares) : 0;
     double doubt = 0;
     for (size_t l = u->first; l < u->depth; l++)
@@ -366,7 +363,7 @@ static bool kalman_step(const weight_update *u, const seen_sample *x) {
         const input_vector inputs = inputs_of(u->layers, u->scratch, l, &x->inputs);
         u->scratch[l].notes[0] = kalman_doubt(u->optimizer, l, &u->scratch[l], &inputs);
     }
-    const kalman_plan plan = plan_step(u, loss, x->damping);
+    const kalman_plan plan = plan_step(u, loss);
     if (!is_safe_plan(u, &plan)) return false;
 
     const bool is_late = u->optimizer->config->delay > 0;

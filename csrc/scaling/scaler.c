@@ -3,11 +3,13 @@
 
 #include "../platform/memory.h"
 
-#define REAL_ARRAYS 4 /* shift, shift_error, factor and typical */
+#define REAL_ARRAYS 6 /* from shift to sum_unit */
 
 static void set_factors_to_one(column_scaler *scaler, size_t first) {
-    for (size_t i = first; i < scaler->capacity; i++)
+    for (size_t i = first; i < scaler->capacity; i++) {
         set_element(scaler->factor, scaler->reals.dtype, i, 1);
+        if (scaler->link) set_element(scaler->sum_unit, scaler->reals.dtype, i, 1);
+    }
 }
 
 /* All of a scaler's arrays, as bytes. */
@@ -43,7 +45,8 @@ cmlp_status cmlp_make_room_in_scaler(column_scaler *scaler, const cmlp_host *hos
     roomy.statistics = cmlp_allocate(host, (uint64_t)roomy.capacity * column_bytes);
     if (!roomy.statistics) return CMLP_OUT_OF_MEMORY;
     roomy.exact_shift = roomy.statistics + STATS * roomy.capacity;
-    void **reals[] = {&roomy.shift, &roomy.shift_error, &roomy.factor, &roomy.typical};
+    void **reals[] = {&roomy.shift,   &roomy.shift_error, &roomy.factor,
+                      &roomy.typical, &roomy.sum_shift,   &roomy.sum_unit};
     for (size_t k = 0; k < REAL_ARRAYS; k++) *reals[k] = array_of(&roomy, STATS + 1 + k).start;
     roomy.shifted = (void *)array_of(&roomy, SCALER_ARRAYS - 1).start;
     roomy.is_active |= !roomy.is_stepwise;
@@ -58,22 +61,17 @@ cmlp_status cmlp_make_room_in_scaler(column_scaler *scaler, const cmlp_host *hos
 void cmlp_copy_scaler(column_scaler *to, const column_scaler *from) {
     copy_arrays(to, from);
     to->state = from->state, to->is_active = from->is_active;
-    to->keeps_function = from->keeps_function;
-    to->rows = from->rows, to->alert = from->alert, to->shifted_count = from->shifted_count;
+    to->origin = from->origin, to->last_fit = from->last_fit;
+    to->rows = from->rows, to->shifted_count = from->shifted_count;
 }
 
 /* The new columns may have been padding, whose zeros were observed along with the rest. A frozen
  * scaler runs again, or it would never scale them. */
 void cmlp_add_columns(column_scaler *scaler, size_t columns) {
     if (columns == scaler->columns) return;
-    for (size_t i = scaler->columns; scaler->kind && i < columns; i++) {
-        if (!scaler->is_stepwise)
-            store_statistics(scaler->statistics, scaler->capacity, i, (column_statistics){0});
-        else
-            scaler->statistics[STAT_since * scaler->capacity + i] = (double)scaler->rows;
-    }
+    for (size_t i = scaler->columns; scaler->kind && i < columns; i++)
+        store_statistics(scaler->statistics, scaler->capacity, i, (column_statistics){0});
     if (scaler->state == CMLP_FROZEN) scaler->state = CMLP_RUNNING;
-    if (scaler->is_stepwise && scaler->state) scaler->alert = ALERT_ROWS;
     scaler->columns = scaler->channels = columns;
 }
 
@@ -86,13 +84,29 @@ void cmlp_empty_scaler(column_scaler *scaler) {
     set_factors_to_one(scaler, 0);
     scaler->state = CMLP_EMPTY;
     scaler->is_active = !scaler->is_stepwise;
-    scaler->rows = scaler->alert = scaler->shifted_count = 0;
+    scaler->rows = scaler->last_fit = scaler->shifted_count = 0;
 }
 
 affine cmlp_scale_of(const column_scaler *scaler, size_t channel) {
     if (!scaler->is_active) return (affine){0, 1};
     return (affine){scaler->exact_shift[channel],
                     element(scaler->factor, scaler->reals.dtype, channel)};
+}
+
+static double inverse_link(target_link link, double y) {
+    return link == LOG_LINK ? log(y) : y + log(-expm1(-y));
+}
+
+/* One spread of the sums leads from the centre to a spread above it. Targets whose centre the
+ * activation cannot reach leave its sums as they are. */
+affine cmlp_folded_scale(const column_scaler *scaler, size_t channel) {
+    const affine scale = cmlp_scale_of(scaler, channel);
+    if (scaler->link <= PLAIN_LINK) return scale;
+    const double centre = inverse_link(scaler->link, scale.shift),
+                 unit = inverse_link(scaler->link, scale.shift + 1 / scale.factor) - centre;
+    return scale.shift > 0 && unit > 0
+               ? (affine){centre, 1 / usable_spread(unit, scaler->reals.dtype)}
+               : (affine){0, 1};
 }
 
 /* Keeps the list of shifted channels in order. */
@@ -113,16 +127,24 @@ static void list_shift(column_scaler *scaler, size_t channel, bool is_shifted) {
 void cmlp_set_scale(column_scaler *scaler, size_t channel, affine scale) {
     const cmlp_type dtype = scaler->reals.dtype;
     if (fabs(scale.shift) < DBL_MIN) scale.shift = 0; /* as it is while subnormals are flushed */
+    if (dtype == CMLP_FLOAT32) scale.factor = (float)scale.factor; /* as it is saved */
     if ((scale.shift != 0) != (scaler->exact_shift[channel] != 0))
         list_shift(scaler, channel, scale.shift != 0);
+    const double typical =
+        (*statistic(scaler, STAT_stand_in, channel) - scale.shift) * scale.factor;
     for (size_t i = channel; i < scaler->columns; i += scaler->channels) {
         scaler->exact_shift[i] = scale.shift;
         set_element(scaler->shift, dtype, i, scale.shift);
         set_element(scaler->shift_error, dtype, i, scale.shift - element(scaler->shift, dtype, i));
         set_element(scaler->factor, dtype, i, scale.factor);
+        set_element(scaler->typical, dtype, i, typical);
     }
     scaler->changes++;
     scaler->is_active |= scale.shift != 0 || scale.factor != 1;
+    if (!scaler->link) return;
+    const affine of_sums = cmlp_folded_scale(scaler, channel);
+    set_element(scaler->sum_shift, dtype, channel, of_sums.shift);
+    set_element(scaler->sum_unit, dtype, channel, 1 / of_sums.factor);
 }
 
 void cmlp_make_stepwise(column_scaler *scaler) {
@@ -132,6 +154,7 @@ void cmlp_make_stepwise(column_scaler *scaler) {
         cmlp_set_scale(scaler, i, scale);
     }
     scaler->rows = (uint64_t)lesser(scaler->statistics[STAT_count], 0x1p62);
+    scaler->origin = scaler->rows ? LEARNED : DRAWN;
 }
 
 cmlp_scaler cmlp_view_scaler(const column_scaler *scaler) {
@@ -148,5 +171,6 @@ cmlp_scaler cmlp_view_scaler(const column_scaler *scaler) {
                          .variance = statistics + STAT_variance * n,
                          .minimum = statistics + STAT_minimum * n,
                          .maximum = statistics + STAT_maximum * n,
-                         .exact_shift = scaler->exact_shift};
+                         .exact_shift = scaler->exact_shift,
+                         .unknown = scaler->typical};
 }

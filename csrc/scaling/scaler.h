@@ -1,54 +1,52 @@
 /* A scaler: each column's statistics, and the (x - shift) * factor in use. */
 #pragma once
 
-#include "../base/basics.h"
 #include "../base/data.h"
+#include "statistics.h"
 
-/* A scaled value beyond this is an outlier, and its row's gradient is scaled down. */
-#define FARTHEST_SCORE 16
-
-/* X(name), for each of a column's statistics. The last two are explained at `observe`. */
-#define STATISTICS(X) \
-    X(count) X(mean) X(variance) X(minimum) X(maximum) X(previous) X(doubt) X(streak)
-
+/* A channel's part of a scaler: scaled = (x - shift) * factor. */
 typedef struct {
-#define AS_FIELD(name) double name;
-    STATISTICS(AS_FIELD)
-} column_statistics;
+    double shift, factor;
+} affine;
 
-#define AS_STATISTIC_ID(name) STAT_##name,
-/* STAT_since serves automatic scalers: how many rows had been observed when the column began. */
-enum { STATISTICS(AS_STATISTIC_ID) STAT_since, STATS };
+/* How the targets' scale reaches the last layer. A linear output is scaled as they are. Any other
+ * activation stands between the two, so its sums are scaled: by the scale seen through its inverse.
+ */
+typedef enum { NO_LINK, PLAIN_LINK, SOFTPLUS_LINK, LOG_LINK } target_link;
+
+/* What the weights beside a stepwise scaler were meant for. The rule does not look at this. */
+typedef enum { DRAWN, ASSIGNED, LEARNED } weights_origin;
 
 typedef struct {
     cmlp_scale kind; /* NONE if there is no scaler */
     cmlp_scaler_state state;
     real_format reals;
-    uint64_t changes; /* of its scale, so far */
     size_t columns, capacity;
     size_t channels; /* that have statistics. Column i belongs to channel i % channels */
 
     double *statistics;  /* [STATS][capacity]; the start of one allocation that holds the rest */
     double *exact_shift; /* [capacity] */
     void *shift, *shift_error, *factor; /* [capacity] reals; the first two add up to exact_shift */
-    void *typical; /* [capacity] reals: what an unknown value is scaled to: the mean, or if stepwise
-                      0 */
-    bool is_active; /* false while every shift is 0 and every factor 1 */
+    void *typical;                      /* [capacity] reals: what an unknown value is scaled to */
+    void *sum_shift, *sum_unit; /* [capacity] reals, with a link: sum = scaled * unit + shift */
+    bool is_active;             /* false while every shift is 0 and every factor 1 */
+    uint64_t changes;           /* of its scale, so far */
 
-    /* A stepwise scaler holds still until a column is far from its statistics; see stepwise.c. */
-    bool is_stepwise;
-    bool is_padded;      /* by a convolution, with scaled values of 0 */
-    bool keeps_function; /* the user assigned the weights beside it, so even a jump is undone */
-    uint64_t rows;       /* observed so far */
-    uint64_t alert;      /* how many more rows are all observed, and not just sampled */
-    uint32_t *shifted;   /* [shifted_count] channels, ascending: sparse rows must name them */
+    /* A stepwise scaler holds still until a column is far from its statistics; see rule.c. */
+    bool is_stepwise, of_targets;
+    bool is_padded; /* by a convolution, with scaled values of 0 */
+    target_link link;
+    weights_origin origin;
+    uint64_t window;   /* or 0 */
+    uint64_t rows;     /* that have gone by */
+    uint64_t last_fit; /* a hash of the data that it last saw as a whole */
+    uint32_t *shifted; /* [shifted_count] channels, ascending: sparse rows must name them */
     size_t shifted_count;
 } column_scaler;
 
-/* A channel's part of a scaler: scaled = (x - shift) * factor. */
-typedef struct {
-    double shift, factor;
-} affine;
+static inline double *statistic(const column_scaler *scaler, size_t which, size_t channel) {
+    return scaler->statistics + which * scaler->capacity + channel;
+}
 
 /* scaler.c. Making room adds to `layout` if scratch memory must be laid out anew. */
 cmlp_status cmlp_make_room_in_scaler(column_scaler *scaler, const cmlp_host *host, size_t columns,
@@ -58,125 +56,44 @@ void cmlp_copy_scaler(column_scaler *to, const column_scaler *from);
 void cmlp_make_stepwise(column_scaler *scaler); /* of a named one */
 void cmlp_empty_scaler(column_scaler *scaler);
 affine cmlp_scale_of(const column_scaler *scaler, size_t channel);
+/* The same, as the weights beside the scaler see it: through any link. */
+affine cmlp_folded_scale(const column_scaler *scaler, size_t channel);
 void cmlp_set_scale(column_scaler *scaler, size_t channel, affine scale);
 cmlp_scaler cmlp_view_scaler(const column_scaler *scaler);
 
-/* An empty stepwise scaler takes in its first rows beforehand, unless that would move weights. */
-static inline bool learns_before_step(const column_scaler *scaler) {
-    return !scaler->is_stepwise || (scaler->state == CMLP_EMPTY && !scaler->keeps_function);
+/* ---- rule.c ---- */
+
+/* Every row is observed at first. Later each column is in one row of `period`, a power of two that
+ * soon grows to this. */
+#define SAMPLING_PERIOD 256
+
+static inline uint32_t period_of(const column_scaler *scaler) {
+    if (scaler->kind != CMLP_SCALE_AUTO || scaler->window) return 1;
+    return scaler->rows >= 4 * SAMPLING_PERIOD   ? SAMPLING_PERIOD
+           : scaler->rows >= 2 * SAMPLING_PERIOD ? 16
+                                                 : 1;
 }
 
-/* Whether a scaled value that is large, in a training step, is an outlier. */
-static inline bool knows_usual_size(const column_scaler *scaler) {
-    return scaler->state != CMLP_EMPTY || (scaler->kind && learns_before_step(scaler));
+/* The first column that the next row has observed. Multiples of the golden ratio are spread evenly,
+ * and fall in step with no cycle of the data. */
+static inline uint32_t phase_of(const column_scaler *scaler, uint32_t period) {
+    return (uint32_t)((uint64_t)((uint32_t)scaler->rows * 0x9E3779B9u) * period >> 32);
 }
 
-#define ALERT_ROWS 512
-#define SAMPLING_PERIOD 32
-#define BATCH_SAMPLING_PERIOD 128 /* a batch's rows cost less, and each teaches less */
-#define FEWEST_BATCH_ROWS 16
-
-#define FEWEST_SLICED_COLUMNS 64
-
-/* A calm stepwise scaler observes the training samples whose phase is 0. Multiples of the golden
- * ratio are spread evenly, and fall in step with no cycle of the data. */
-static inline uint32_t phase_of(uint64_t sample, uint32_t period) {
-    return (uint32_t)sample * 0x9E3779B9u / (UINT32_MAX / period + 1);
-}
-
-/* Or, where a whole row would make one step much longer than the rest, every sample's columns whose
- * number matches its phase. */
-static inline bool observes_slices(const column_scaler *scaler, bool steady) {
-    return scaler->kind == CMLP_SCALE_AUTO && scaler->channels == scaler->columns &&
-           (steady || scaler->columns >= FEWEST_SLICED_COLUMNS);
-}
-
-static inline column_statistics load_statistics(const double *all, size_t capacity, size_t i) {
-#define AS_LOAD(name) all[STAT_##name * capacity + i],
-    return (column_statistics){STATISTICS(AS_LOAD)};
-}
-
-static inline void store_statistics(double *all, size_t capacity, size_t i, column_statistics s) {
-#define AS_STORE(name) all[STAT_##name * capacity + i] = s.name;
-    STATISTICS(AS_STORE)
-}
-
-/* The standard deviation, but wide enough that no value seen lies over `farthest` of it out. A
- * column that is 1 once in 10,000 rows would otherwise be scaled to 100. */
-static inline double spread_of(column_statistics s, double farthest) {
-    return greater(sqrt(s.variance), greater(s.maximum - s.mean, s.mean - s.minimum) / farthest);
-}
-
-/* A spread too small to divide by counts as none, and scales by 1. */
-static inline double usable_spread(double spread, cmlp_type dtype) {
-    const bool single = dtype == CMLP_FLOAT32;
-    return spread > (single ? 1e-30 : 1e-150) ? lesser(spread, single ? 1e37 : 1e307) : 1;
-}
-
-/* ---- Observing a value ---- */
-
-#define FEWEST_TO_JUDGE 8    /* values, before any can be called wild */
-#define WILD_DISTANCE 8.0    /* beyond the range seen, in widths of that range */
-#define DOUBT_TO_BELIEVE 2.5 /* so the third wild value is taken in, unless they are far apart */
-#define DOUBT_MEMORY 512.0   /* ordinary rows, in which one wild value is forgotten */
-#define WILD_RUN 3           /* wild values in a row, which mean that the column has changed */
-#define LONGEST_GLITCH 64    /* wild values in a row of a stream, which count as one */
-#define EARLY_COUNT 20       /* a range that is this young may rest on one wild value */
-#define EARLY_QUIET_RUN 6    /* tiny changes in a row, which show that it does */
-#define LATE_QUIET_RUN 64    /* the same for an old range: the column's spread has collapsed */
-
+/* Rows for a stepwise scaler, and who is to hear of its new scales, which are folded ones. */
 typedef struct {
-    double window;      /* about how many values count; INFINITY for all */
-    double rows;        /* that this value stands for, if only some are observed */
-    double restart_age; /* a column with more values than this never starts afresh */
-    double tolerance;   /* WILD_DISTANCE, or INFINITY to take every value in */
-    double glitch;      /* LONGEST_GLITCH, or 0 if the rows are in no order of time */
-    bool spans_zero;    /* whether the range reaches to 0, as zeros are not observed */
-} observation;
+    const cmlp_data *data;
+    entry *entries; /* [capacity], for a sparse row */
+    size_t capacity;
+    bool may_have_outliers;
+    /* `is_leap`: a value beyond all that the column had shown has widened its scale. */
+    void (*rescaled)(void *listener, const column_scaler *, size_t channel, affine from, affine to,
+                     bool is_leap);
+    void *listener;
+} scaler_feed;
 
-/* Welford's update with the weight 1 / min(count, window), guarded against outliers. NaN is passed
- * over. It has no branches, so that a loop over columns vectorises.
- *
- * A wild value, far beyond the range so far, is left out and adds to `doubt`. Recurring ones are
- * part of the data, and are taken in. `streak` counts wild values in a row downwards, and upwards
- * changes that are tiny beside the range. A long run of either shows that the statistics describe
- * something that is over, and the column starts afresh.
- *
- * With a window the extremes also relax towards x, but only when x has changed: a column that goes
- * quiet must keep its range, or its next change would be scaled without bound. */
-static inline column_statistics observe(column_statistics s, double x, observation how) {
-    const bool present = x == x;
-    x = present ? x : s.previous;
-    const double range = s.maximum - s.minimum, change = fabs(x - s.previous);
-    const double low = how.spans_zero ? lesser(s.minimum, 0) : s.minimum,
-                 high = how.spans_zero ? greater(s.maximum, 0) : s.maximum;
-    const bool wild = (s.count >= FEWEST_TO_JUDGE) & (high > low) &
-                      (greater(x - high, low - x) > how.tolerance * (high - low));
-    const bool tiny = 8 * lesser(s.count, how.window) * change < range;
-
-    double streak = tiny ? greater(s.streak, 0) + 1 : 16 * change > range ? 0 : s.streak;
-    streak = wild ? lesser(s.streak, 0) - 1 : change > 0 ? streak : greater(s.streak, 0);
-    const bool in_glitch = (streak < -1) & (streak >= -how.glitch);
-    double doubt =
-        wild ? s.doubt + (in_glitch ? 0 : 1) : greater(0, s.doubt - how.rows / DOUBT_MEMORY);
-    doubt = change > 0 ? doubt : s.doubt;
-    const double quiet_run = s.count <= EARLY_COUNT ? EARLY_QUIET_RUN : LATE_QUIET_RUN;
-    const bool restarts =
-        (s.count <= how.restart_age) & ((streak <= -WILD_RUN) | (streak >= quiet_run));
-    const bool taken = present & (!wild | restarts | (doubt > DOUBT_TO_BELIEVE));
-
-    x = taken ? x : s.previous;
-    const double count = (restarts ? 0 : s.count) + (taken ? 1 : 0);
-    const double weight = (taken ? 1 : 0) / greater(1, lesser(count, how.window));
-    const double step = weight * (x - s.mean), relax = x != s.previous ? 1 / how.window : 0;
-    const bool first = taken & (count == 1);
-    return (column_statistics){
-        .count = count,
-        .mean = first ? x : s.mean + step,
-        .variance = first ? 0 : (1 - weight) * (s.variance + step * (x - s.mean)),
-        .minimum = first ? x : lesser(x, s.minimum + relax * (x - s.minimum)),
-        .maximum = first ? x : greater(x, s.maximum + relax * (x - s.maximum)),
-        .previous = x,
-        .doubt = restarts ? 0 : lesser(doubt, DOUBT_TO_BELIEVE + 1),
-        .streak = restarts ? 0 : streak};
-}
+void cmlp_follow_row(column_scaler *scaler, const scaler_feed *feed, size_t row);
+/* Chooses each scale as if the column had none yet. */
+void cmlp_choose_afresh(column_scaler *scaler, const scaler_feed *feed);
+/* Whether all of a column's rows are known to have had the same value, or none. */
+bool cmlp_has_never_varied(const column_scaler *scaler, size_t channel);

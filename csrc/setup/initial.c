@@ -2,9 +2,10 @@
 #include "../base/random.h"
 #include "setup.h"
 
-#define BIAS_SPREAD 0.7  /* beyond the first weights' bound */
-#define OUTPUT_SHARE 0.5 /* of the bound that would keep its inputs' size */
-#define SIGMOID_GAIN 3   /* for a slope of a quarter */
+#define BIAS_SPREAD 0.7      /* beyond the first weights' bound */
+#define OUTPUT_SHARE 0.5     /* of the bound that would keep its inputs' size */
+#define REGRESSION_SHARE 0.2 /* in its place: scaled targets are best begun near their mean */
+#define SIGMOID_GAIN 3       /* for a slope of a quarter */
 
 /* Weights and biases are uniform within +- these. */
 typedef struct {
@@ -24,6 +25,8 @@ static initial_bounds bounds_for(const cmlp_network *net, const network_layer *l
     }
     const double level = sqrt(3 / fan_in);
     if (layer->traits & COUNT) return (initial_bounds){0, 0}; /* exp of raw inputs would overflow */
+    if (layer == net->last && net->target_scaler.kind)
+        return (initial_bounds){REGRESSION_SHARE * level, 0};
     if (layer == net->last) return (initial_bounds){OUTPUT_SHARE * level, 0};
     const double bound = layer->traits & RECTIFIER     ? he
                          : layer->traits & PROBABILITY ? SIGMOID_GAIN * level

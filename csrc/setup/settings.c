@@ -11,7 +11,7 @@ static int find_name(const char *name, const char *builtin(size_t)) {
 }
 
 const cmlp_extension *cmlp_find_extension(const cmlp_host *host, const char *name) {
-    for (size_t i = 0; name && host->extensions && i < host->extension_count; i++)
+    for (size_t i = 0; HAS_EXTENSIONS && name && host->extensions && i < host->extension_count; i++)
         if (strncmp(name, host->extensions[i].name, CMLP_NAME_SIZE) == 0)
             return &host->extensions[i];
     return NULL;
@@ -29,7 +29,7 @@ static bool is_well_formed(const cmlp_host *host, const cmlp_extension *e) {
 static cmlp_status adopt_extensions(cmlp_network *net) {
     cmlp_host *host = &net->config.host;
     if (!host->extension_count) return CMLP_OK;
-    if (!host->extensions) return CMLP_BAD_ARGUMENT;
+    if (!HAS_EXTENSIONS || !host->extensions) return CMLP_BAD_ARGUMENT;
     for (size_t i = 0; i < host->extension_count; i++)
         if (!is_well_formed(host, &host->extensions[i])) return CMLP_BAD_EXTENSION;
     size_t bytes = host->extension_count * sizeof *host->extensions;
@@ -148,9 +148,15 @@ static cmlp_status adopt_scalers(cmlp_network *net) {
         inputs->channels = net->layers->in.channels;
 
     targets->kind = c->scale_targets == true ? CMLP_SCALE_STANDARD : CMLP_SCALE_NONE;
-    if (c->scale_targets == CMLP_AUTO && automatic && last->traits & IDENTITY)
+    if (c->scale_targets == CMLP_AUTO && automatic && last->traits & (IDENTITY | RECTIFIER | COUNT))
         targets->kind = CMLP_SCALE_AUTO;
     targets->is_stepwise = targets->kind == CMLP_SCALE_AUTO || (targets->kind && c->adaptive);
+    targets->link = !targets->kind || last->traits & IDENTITY ? NO_LINK
+                    : last->traits & COUNT                    ? LOG_LINK
+                    : last->traits & POSITIVE                 ? SOFTPLUS_LINK
+                                                              : PLAIN_LINK;
+    targets->of_targets = true;
+    inputs->window = targets->window = c->scale_window;
     targets->columns = targets->channels = last->outputs;
     const bool unused = c->scale_window && !inputs->kind && !targets->kind;
     return c->scale_window == 1 || unused ? CMLP_BAD_SCALE_WINDOW : CMLP_OK;

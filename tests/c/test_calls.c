@@ -24,7 +24,9 @@ static void test_typed_and_sparse_calls(void) {
     const void *x = single ? (const void *)x32 : x64, *y = single ? (const void *)y32 : y64;
     cmlp_network *nets[4];
     double losses[4];
-    for (size_t i = 0; i < COUNT(nets); i++) nets[i] = create(&config);
+    const cmlp_data earlier = {.x = random_matrix(4, INPUTS, 1), .y = random_matrix(4, OUTPUTS, 1)};
+    for (size_t i = 0; i < COUNT(nets); i++) /* a first sample is its own centre, and has no loss */
+        OK(cmlp_train(nets[i] = create(&config), NULL, &earlier, 1, NULL, NULL));
     OK(cmlp_step(nets[0], x, y, &losses[0]));
     OK(cmlp_step_f32(nets[1], x32, y32, &losses[1]));
     OK(cmlp_step_f64(nets[2], x64, y64, &losses[2]));

@@ -56,11 +56,13 @@ static void test_divergence(twins t, size_t rows, bool sparse) {
     check_alike(t);
 }
 
-/* The first rows are the ones that scalers take in beforehand. */
+/* The first rows are the ones that scalers take in beforehand. One input never varies. The others
+ * have no zeros, as a leading one can be an outlier, whose step is excused. */
 static void test_diverging_at_once(size_t index) {
     const cmlp_config config = scenario(index);
     twins t = {config, create(&config), create(&config)};
-    cmlp_data data = random_data(&config, ROWS, 0.5);
+    cmlp_data data = random_data(&config, ROWS, 1);
+    for (size_t i = 0; i < ROWS; i++) set(data.x.values, i * config.inputs, 0);
     data.weights = random_weights(&t.config, ROWS);
     for (size_t i = 0; i < ROWS; i++)
         set(data.weights.values, i, dtype == CMLP_FLOAT32 ? 3e38 : 1e308);

@@ -27,8 +27,8 @@ static void test_intervals_cover(size_t index, bool sparse) {
     const cmlp_config config = scenario(index);
     const size_t outputs = outputs_of(&config), count = ROWS * outputs;
     cmlp_network *net = create(&config);
-    const cmlp_data all = random_data(&config, 3 * ROWS, 0.5), fresh = rows_of(all, 2 * ROWS, ROWS),
-                    past = in_sparse_rows(rows_of(all, 0, 2 * ROWS), sparse);
+    const cmlp_data all = random_data(&config, 9 * ROWS, 0.5), fresh = rows_of(all, 8 * ROWS, ROWS),
+                    past = in_sparse_rows(rows_of(all, 0, 8 * ROWS), sparse);
     const cmlp_matrix x = in_sparse_rows(fresh, sparse).x;
     OK(cmlp_train(net, NULL, &past, 1, NULL, NULL));
     const snapshot before = snapshot_of(net);

@@ -1,8 +1,6 @@
 /* Replay learns kept samples again as they were given, whatever has happened since. */
 #include "support.h"
 
-enum { SETTLING = 32 }; /* samples, after which replay starts */
-
 /* Events differ in their form, their length, their weights and how they name a class. */
 static cmlp_data event(const cmlp_config *config, size_t number) {
     const size_t outputs = outputs_of(config);
@@ -29,11 +27,11 @@ static void test_replay_repeats_the_step(size_t index) {
     config.replay = 2, config.replay_window = 1;
     cmlp_network *net = create(&config);
     const size_t count = cmlp_get_info(net).parameters;
-    for (size_t number = 0; number < SETTLING + 24; number++) {
+    for (size_t number = 0; number < 56; number++) {
         describe("scenario %zu, repeating event %zu", index, number);
         const cmlp_data data = event(&config, number);
         OK(cmlp_train(net, NULL, &data, 1, NULL, NULL));
-        for (size_t k = 0; k <= (number < SETTLING ? 0 : config.replay); k++)
+        for (size_t k = 0; k <= config.replay; k++)
             OK(cmlp_train(plain, NULL, &data, 1, NULL, NULL));
         check_alike_reals(parameters_of(net), parameters_of(plain), count);
         CHECK(cmlp_get_info(net).samples == number + 1);
@@ -102,7 +100,7 @@ static void test_old_samples_leave_new_outputs_alone(void) {
 
 /* The steps before one that lacks memory stand, and the run can go on from there. */
 static void test_lacking_memory_midway(bool sparse) {
-    enum { ROWS = SETTLING + 8 };
+    enum { ROWS = 40 };
     cmlp_config config = scenario(REPLAYING_ADAM);
     config.replay_window = 0;
     const cmlp_data data = in_sparse_rows(random_data(&config, ROWS, 0.5), sparse);

@@ -185,7 +185,8 @@ static void test_fixture(char *path) {
     OK(cmlp_load(path, NULL, &net, NULL));
     const snapshot file = read_file(path);
     const snapshot now = snapshot_of(net);
-    if (file.bytes[8] == now.bytes[8]) check_same_state(now, file); /* of the same version */
+    const bool is_same_version = file.bytes[8] == now.bytes[8];
+    if (is_same_version) check_same_state(now, file);
     strcpy(strrchr(path, '.'), ".json");
     const snapshot json = read_file(path);
     const size_t outputs = outputs_of(cmlp_get_config(net));
@@ -193,7 +194,8 @@ static void test_fixture(char *path) {
                       .y = json_matrix(json, "\"y\"", outputs)};
     check_predictions(net, data.x, json_matrix(json, "predictions", outputs));
     for (int epoch = 0; epoch < 2; epoch++) OK(cmlp_fit_epoch(net, NULL, &data, 1, true, NULL));
-    check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
+    if (is_same_version || !cmlp_get_config(net)->adaptive) /* whose rule was another before */
+        check_predictions(net, data.x, json_matrix(json, "after_two_more_online_epochs", outputs));
     cmlp_destroy(net);
 }
 

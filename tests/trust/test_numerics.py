@@ -47,7 +47,7 @@ def test_extreme_logits_give_the_right_answer(isa, dtype, logit):
 
 
 def test_an_output_that_overflows_is_an_error(isa, dtype):
-    net = passing_through(2, output="exp", dtype=dtype)
+    net = passing_through(2, output="exp", dtype=dtype, scale=None, scale_targets=False)
     X = np.array([[0, 0], [0, 0], [0, 1000]])
     with pytest.raises(cmlp.DivergenceError) as caught:
         net.predict(X)

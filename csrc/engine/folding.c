@@ -6,19 +6,19 @@
 
 static const affine identity = {0, 1};
 
-void cmlp_rescale_input(cmlp_network *net, size_t channel, size_t channels, affine from,
-                        affine to) {
+void cmlp_undo_scale(cmlp_network *net, bool of_targets, size_t channel, affine from, affine to) {
     network_optimizer *o = &net->optimizer;
+    if (of_targets) {
+        const double ratio = to.factor / from.factor, offset = (from.shift - to.shift) * to.factor;
+        cmlp_scale_unit(&net->last->parameters, channel, ratio, offset);
+        if (o->info->rescale_output) o->info->rescale_output(o, channel, ratio, offset);
+        return;
+    }
+    const size_t channels =
+        net->layers->kind == DENSE_KIND ? net->config.inputs : net->layers->in.channels;
     const double ratio = from.factor / to.factor, offset = (to.shift - from.shift) * from.factor;
     cmlp_scale_inputs(&net->first_weighted->parameters, channel, channels, ratio, offset);
     if (o->info->rescale_input) o->info->rescale_input(o, channel, ratio, offset);
-}
-
-void cmlp_rescale_output(cmlp_network *net, size_t output, affine from, affine to) {
-    network_optimizer *o = &net->optimizer;
-    const double ratio = to.factor / from.factor, offset = (from.shift - to.shift) * to.factor;
-    cmlp_scale_unit(&net->last->parameters, output, ratio, offset);
-    if (o->info->rescale_output) o->info->rescale_output(o, output, ratio, offset);
 }
 
 static bool is_hidden(const column_scaler *scaler) {
@@ -36,7 +36,7 @@ static const column_scaler *scaler_below(const cmlp_network *net, const network_
 
 static affine scale_above(const cmlp_network *net, const network_layer *layer, size_t unit) {
     const bool scaled = layer == net->last && is_hidden(&net->target_scaler);
-    return scaled ? cmlp_scale_of(&net->target_scaler, unit) : identity;
+    return scaled ? cmlp_folded_scale(&net->target_scaler, unit) : identity;
 }
 
 void cmlp_convert_unit(const cmlp_network *net, const network_layer *layer, size_t unit,
