@@ -400,7 +400,7 @@ cdef class Model:
                 expected += ": look for huge values, sample weights or parameters"
         return errors.fail_on_data(
             status, expected, config, cmlp_last_fault(self.network, workspace), rows, given,
-                                                      names or self.names,
+            names or self.names,
         )
 
 
