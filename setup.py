@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,14 +22,20 @@ FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trappi
 # to the files in csrc/targets/ of that name alone, which run only on a CPU that suits them.
 CLANG_CL_TARGETS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 
+# On x86-64 only a CPU without AVX2 runs these, so they give up some speed for a smaller wheel.
+X86_FALLBACKS = {"baseline_f32": ["-O2"], "baseline_f64": ["-Os"]}
+
 
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         if self.compiler.compiler_type == "msvc":
             self.use_clang_cl()
         else:
-            self.set_flags([*FLAGS, "-g0", "-fvisibility=hidden", "-pthread"], ["-pthread"])
-            self.compile_in_parallel({})
+            self.set_flags(
+                [*FLAGS, "-g0", "-fvisibility=hidden", "-pthread"], ["-pthread", "-Wl,-x"]
+            )
+            is_x86 = sysconfig.get_platform().endswith("x86_64")
+            self.compile_in_parallel(X86_FALLBACKS if is_x86 else {})
         super().build_extensions()
 
     def use_clang_cl(self) -> None:
@@ -54,7 +61,10 @@ class BuildExtensions(build_ext):
 
         def compile_all(sources: list[str], extra_postargs: list[str], **options: Any) -> list[str]:
             def compile_one(source: str) -> str:
-                flags = extra_postargs + flags_by_target.get(Path(source).stem.split("_")[0], [])
+                name = Path(source).stem
+                flags = extra_postargs + next(
+                    (own for start, own in flags_by_target.items() if name.startswith(start)), []
+                )
                 return compile_serially([source], extra_postargs=flags, **options)[0]
 
             with ThreadPoolExecutor(os.cpu_count()) as pool:
