@@ -24,6 +24,7 @@ CLANG_CL_TARGETS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 
 # On x86-64 only a CPU without AVX2 runs these, so they give up some speed for a smaller wheel.
 X86_FALLBACKS = {"baseline_f32": ["-O2"], "baseline_f64": ["-Os"]}
+SELDOM_RUN = {"config": ["-Os"], "errors": ["-Os"]}
 
 
 class BuildExtensions(build_ext):
@@ -35,7 +36,7 @@ class BuildExtensions(build_ext):
                 [*FLAGS, "-g0", "-fvisibility=hidden", "-pthread"], ["-pthread", "-Wl,-x"]
             )
             is_x86 = sysconfig.get_platform().endswith("x86_64")
-            self.compile_in_parallel(X86_FALLBACKS if is_x86 else {})
+            self.compile_in_parallel(SELDOM_RUN | (X86_FALLBACKS if is_x86 else {}))
         super().build_extensions()
 
     def use_clang_cl(self) -> None:
