@@ -198,28 +198,19 @@ def test_a_fork_in_the_middle_of_another_threads_call(training):
 
 
 COUNT_HELPERS = """
-    import os, signal, sys
+    import os, sys, time
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import numpy as np
     import cmlp
 
-    def count_threads():
-        return len(os.listdir("/proc/self/task"))
-
-    X, y = np.full((4000, 256), 0.1), np.zeros((4000, 10))
-    for case in sys.argv[1:]:
-        cpus, variable, threads = case.split(",")
-        os.environ["OMP_NUM_THREADS"] = variable
-        everywhere = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, sorted(everywhere)[: int(cpus)])
-        net = cmlp.Network([256, 1024, 1024, 10], threads=int(threads) or None)
-        counts = [count_threads()]
-        signal.signal(signal.SIGALRM, lambda *_: counts.append(count_threads()))
-        signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
-        while len(counts) < 6:
-            net.partial_fit(X, y, batch_size=250)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        os.sched_setaffinity(0, everywhere)
-        print(max(counts) > counts[0])
+    X, y = np.full((1000, 256), 0.1), np.zeros((1000, 10))
+    cpus, os.environ["OMP_NUM_THREADS"], threads = sys.argv[1].split(",")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cpus)])
+    net = cmlp.Network([256, 1024, 1024, 10], threads=int(threads) or None)
+    # Read in this order, the process gains more time than its thread only if another has run.
+    own, whole = time.thread_time_ns(), time.process_time_ns()
+    net.partial_fit(X, y, batch_size=250)
+    print(time.process_time_ns() - whole > time.thread_time_ns() - own)
 """
 
 
@@ -229,4 +220,5 @@ def test_threads_follow_the_affinity_the_variable_and_the_setting():
         pytest.skip("needs two CPUs")
     # CPUs allowed, OMP_NUM_THREADS and `threads`; and whether a second thread should start.
     cases = {"1,,0": False, "2,1,0": False, "2,,1": False, "2,,0": True, "2,1,2": True}
-    assert output_of(COUNT_HELPERS, *cases).split() == [str(value) for value in cases.values()]
+    # A process for each, as one in which helpers did not pay goes without them for a while.
+    assert {case: output_of(COUNT_HELPERS, case).strip() == "True" for case in cases} == cases
